@@ -1,0 +1,44 @@
+/* Whole files, and paths. Errors name the path and the cause. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* A descriptor that is closed when it goes out of scope, unless it is -1. */
+#define SCOPED_FD __attribute__((cleanup(file_close))) int
+
+/* Closes `*fd` and sets it to -1, leaving errno alone. */
+void file_close(int *fd);
+/* Takes a descriptor out of a SCOPED_FD. */
+int file_release(int *fd);
+
+/* Appends a file of at most `limit` bytes to `out`. On failure errno says why. */
+MUST_CHECK bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error);
+MUST_CHECK bool file_read_all(int fd, size_t limit, struct buffer *out);
+bool file_write_all(int fd, struct slice bytes);
+
+/* Writes a file so that a crash leaves either the old contents or the new. */
+MUST_CHECK bool file_replace(const char *path, struct slice contents, mode_t mode,
+                             struct error *error);
+
+/* Makes a folder and any that are missing above it. */
+MUST_CHECK bool file_make_folders(const char *path, mode_t mode, struct error *error);
+
+/* The folder that holds `path`, and the name of `path` in it. */
+const char *path_folder(struct arena *arena, const char *path);
+const char *path_name(const char *path);
+
+/* Whether `path` is `folder` or lies below it. Both are absolute and free of links. */
+bool path_within(const char *path, const char *folder);
+
+/* With every link followed, or NULL if there is no such file. */
+const char *path_real(struct arena *arena, const char *path);
+
+/* The user's home folder, or NULL. */
+const char *path_home(void);
+
+/* Makes `path` absolute. It is relative to `folder`, or with a leading ~ to the home folder. */
+const char *path_resolve(struct arena *arena, const char *folder, const char *path);

@@ -1,0 +1,32 @@
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+void *memory_checked(void *allocated)
+{
+    if (!allocated) {
+        fputs("exitgate: out of memory\n", stderr);
+        abort();
+    }
+    return allocated;
+}
+
+void *memory_zeroed(size_t count, size_t size)
+{
+    return memory_checked(calloc(count ? count : 1, size));
+}
+
+void *memory_raw(size_t size)
+{
+    return memory_checked(malloc(size ? size : 1));
+}
+
+void memory_randomize(void *bytes, size_t size)
+{
+    if (getrandom(bytes, size, 0) != (ssize_t)size) {
+        perror("exitgate: getrandom");
+        abort();
+    }
+}

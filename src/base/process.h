@@ -1,0 +1,25 @@
+/* What a new process gives up before it meets a sandbox. */
+#pragma once
+
+#include "base/error.h"
+
+/* Tells process_retitle() where the arguments are. main() calls it first. */
+void process_remember_arguments(int count, char **arguments);
+
+/* Wipes the arguments and the environment, which /proc would show, and shows `title` instead. */
+void process_retitle(const char *title);
+
+/* Keeps this process's memory from debuggers, from /proc and out of core dumps. */
+void process_protect_memory(void);
+
+/* Closes every descriptor above 2 but `kept`, which may be -1. */
+void process_close_descriptors(int kept);
+
+/* Lets go of standard input and output, so that a pipe ends when its real user closes it. */
+void process_release_input_and_output(void);
+
+/* Drops every capability, and every way to gain one by executing a program. */
+MUST_CHECK bool process_drop_capabilities(struct error *error);
+
+/* The same, after root has become `nobody`. */
+MUST_CHECK bool process_drop_privileges(struct error *error);

@@ -1,0 +1,130 @@
+#include "base/slice.h"
+
+int ascii_hex_value(char c)
+{
+    if (ascii_is_digit(c))
+        return c - '0';
+    c = ascii_lower(c);
+    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+bool slice_equal_caseless(struct slice a, struct slice b)
+{
+    if (a.size != b.size)
+        return false;
+    for (size_t i = 0; i < a.size; i++)
+        if (ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+            return false;
+    return true;
+}
+
+bool slice_among(struct slice slice, const char *const *words)
+{
+    for (; *words; words++)
+        if (slice_is_caseless(slice, *words))
+            return true;
+    return false;
+}
+
+bool slice_has(struct slice slice, char byte)
+{
+    return slice.size && memchr(slice.data, byte, slice.size);
+}
+
+bool slice_contains(struct slice slice, struct slice part)
+{
+    return !part.size || (slice.size && memmem(slice.data, slice.size, part.data, part.size));
+}
+
+bool slice_starts_with(struct slice slice, const char *prefix)
+{
+    return slice_is(slice_head(slice, strlen(prefix)), prefix);
+}
+
+bool slice_ends_with(struct slice slice, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    return slice.size >= size && slice_is(slice_skip(slice, slice.size - size), suffix);
+}
+
+bool slice_drop_prefix(struct slice *slice, const char *prefix)
+{
+    if (!slice_starts_with(*slice, prefix))
+        return false;
+    *slice = slice_skip(*slice, strlen(prefix));
+    return true;
+}
+
+bool slice_drop_suffix(struct slice *slice, const char *suffix)
+{
+    if (!slice_ends_with(*slice, suffix))
+        return false;
+    slice->size -= strlen(suffix);
+    return true;
+}
+
+bool slice_split(struct slice slice, char separator, struct slice *before, struct slice *after)
+{
+    const char *found = slice.size ? memchr(slice.data, separator, slice.size) : NULL;
+    size_t size = found ? (size_t)(found - slice.data) : slice.size;
+    *before = slice_head(slice, size);
+    *after = slice_skip(slice, size + 1);
+    return found != NULL;
+}
+
+bool slice_next(struct slice *rest, char separator, struct slice *item)
+{
+    if (!rest->size)
+        return false;
+    slice_split(*rest, separator, item, rest);
+    return true;
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+struct slice slice_trim(struct slice slice)
+{
+    while (slice.size && is_space(slice.data[0]))
+        slice = slice_skip(slice, 1);
+    while (slice.size && is_space(slice.data[slice.size - 1]))
+        slice.size--;
+    return slice;
+}
+
+bool slice_to_number(struct slice slice, uint64_t max, uint64_t *number)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < slice.size; i++) {
+        if (!ascii_is_digit(slice.data[i]) || __builtin_mul_overflow(value, 10, &value) ||
+            __builtin_add_overflow(value, slice.data[i] - '0', &value))
+            return false;
+    }
+    *number = value;
+    return slice.size > 0 && value <= max;
+}
+
+bool slice_glob(struct slice pattern, struct slice text)
+{
+    /* Only the latest star ever needs to take more, so there is no exponential search. */
+    size_t p = 0, t = 0, star = SIZE_MAX, star_took = 0;
+    while (t < text.size) {
+        if (p < pattern.size && pattern.data[p] == '*') {
+            star = p++;
+            star_took = t;
+        } else if (p < pattern.size && pattern.data[p] == text.data[t]) {
+            p++;
+            t++;
+        } else if (star != SIZE_MAX) {
+            p = star + 1;
+            t = ++star_took;
+        } else {
+            return false;
+        }
+    }
+    while (p < pattern.size && pattern.data[p] == '*')
+        p++;
+    return p == pattern.size;
+}

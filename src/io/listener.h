@@ -1,0 +1,21 @@
+/* Accepts connections, and waits out a shortage of descriptors without spinning. */
+#pragma once
+
+#include "base/address.h"
+#include "io/loop.h"
+
+/* Owns `fd`. The peer of a Unix socket is zeroed. */
+typedef void listener_callback(void *context, int fd, const struct endpoint *peer);
+
+struct listener {
+    int fd;
+    struct watch watch;
+    struct timer pause;
+    listener_callback *accepted;
+    void *context;
+};
+
+/* Takes over a listening socket. */
+void listener_start(struct listener *listener, int fd, listener_callback *accepted, void *context);
+/* Accepts what is still waiting, and closes the socket. */
+void listener_stop(struct listener *listener);

@@ -1,0 +1,39 @@
+/* The process's one event loop, and the two things that wait on it: descriptors and timers. */
+#pragma once
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <stdbool.h>
+
+typedef void loop_callback(void *context);
+
+/* Both are embedded in their owner, and may be stopped or freed from any callback. */
+struct watch {
+    struct event event;
+    loop_callback *callback;
+    void *context;
+    bool active;
+};
+
+struct timer {
+    struct event event;
+    loop_callback *callback;
+    void *context;
+};
+
+/* A process opens its loop after it has forked its children. */
+void loop_open(void);
+/* Runs until loop_stop(). */
+void loop_run(void);
+void loop_stop(void);
+void loop_close(void);
+
+/* `what` is EV_READ or EV_WRITE. Once set, the callback runs for as long as `fd` is ready. */
+void watch_init(struct watch *watch, int fd, short what, loop_callback *callback, void *context);
+void watch_set(struct watch *watch, bool active);
+
+void timer_init(struct timer *timer, loop_callback *callback, void *context);
+/* Fires once, replacing any earlier setting. 0 means later in this pass of the loop. */
+void timer_start(struct timer *timer, unsigned milliseconds);
+bool timer_running(const struct timer *timer);
+void timer_stop(struct timer *timer);

@@ -1,0 +1,116 @@
+#include "io/socket.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with the C library's. */
+enum { ORIGINAL_DESTINATION = 80 };
+enum { KEEPALIVE_IDLE_SECONDS = 60 };
+
+static int open_socket(int family, int type)
+{
+    return socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* A quiet connection is never timed out, so keep-alive is what finds a peer that has vanished. */
+static void tune_tcp(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+int socket_bind(const struct endpoint *endpoint, int type)
+{
+    union socket_address address;
+    socklen_t size = endpoint_to_socket(endpoint, &address);
+    bool v6 = address.any.sa_family == AF_INET6;
+    SCOPED_FD fd = open_socket(address.any.sa_family, type);
+    if (fd < 0)
+        return -1;
+    if (v6)
+        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (type == SOCK_STREAM) {
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        tune_tcp(fd); /* accepted sockets inherit it */
+    } else if (address_is_unspecified(&endpoint->address)) {
+        /* A reply must come from the address that was asked. */
+        set_option(fd, v6 ? IPPROTO_IPV6 : IPPROTO_IP, v6 ? IPV6_RECVPKTINFO : IP_PKTINFO, 1);
+    }
+    if (bind(fd, &address.any, size) != 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) != 0))
+        return -1;
+    return file_release(&fd);
+}
+
+static bool is_stale_socket(const struct sockaddr_un *address)
+{
+    struct stat status;
+    if (lstat(address->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return false;
+    SCOPED_FD probe = open_socket(AF_UNIX, SOCK_STREAM);
+    return probe >= 0 && connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
+           errno == ECONNREFUSED;
+}
+
+int socket_bind_unix(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address.sun_path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    memcpy(address.sun_path, path, strlen(path) + 1);
+    if (is_stale_socket(&address))
+        unlink(path);
+    SCOPED_FD fd = open_socket(AF_UNIX, SOCK_STREAM);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(fd, SOMAXCONN) != 0)
+        return -1;
+    return file_release(&fd);
+}
+
+int socket_connect(const struct endpoint *to)
+{
+    union socket_address address;
+    socklen_t size = endpoint_to_socket(to, &address);
+    SCOPED_FD fd = open_socket(address.any.sa_family, SOCK_STREAM);
+    if (fd < 0)
+        return -1;
+    tune_tcp(fd);
+    if (connect(fd, &address.any, size) != 0 && errno != EINPROGRESS)
+        return -1;
+    return file_release(&fd);
+}
+
+int socket_take_error(int fd)
+{
+    int cause = 0;
+    socklen_t size = sizeof cause;
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size) == 0 ? cause : errno;
+}
+
+void socket_reset_on_close(int fd)
+{
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+bool socket_original_destination(int fd, bool v4, struct endpoint *destination)
+{
+    union socket_address address = {0};
+    socklen_t size = sizeof address;
+    if (getsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION, &address, &size) != 0)
+        return false;
+    *destination = endpoint_from_socket(&address.any);
+    return true;
+}
