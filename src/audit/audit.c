@@ -1,0 +1,159 @@
+#include "audit/audit.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/table.h"
+#include "io/loop.h"
+#include "rules/explain.h"
+
+enum {
+    BATCH_SIZE = 32 * 1024,
+    BATCH_MS = 10,
+    FOLD_MS = 1000,
+    FOLD_LIMIT = 1024,
+    NOTICE_LIMIT = 200,
+};
+
+/* A refusal that was written in this window, and how often it has come again. */
+struct fold {
+    struct slice event;
+    uint64_t repeats;
+};
+
+struct audit {
+    struct audit_sink sink;
+    struct buffer batch;
+    struct timer batch_timer;
+    int64_t flushed_at;
+
+    struct arena fold_arena;
+    struct table folds;
+    VECTOR(struct fold *) repeated;
+    struct timer fold_timer;
+
+    struct arena notice_arena;
+    struct table notices;
+};
+
+static void flush(void *context)
+{
+    struct audit *audit = context;
+    timer_stop(&audit->batch_timer);
+    audit->flushed_at = clock_milliseconds();
+    if (buffer_size(&audit->batch))
+        audit->sink.lines(audit->sink.context, buffer_slice(&audit->batch));
+    buffer_free(&audit->batch);
+}
+
+static void begin_line(struct audit *audit, struct slice event)
+{
+    buffer_add(&audit->batch, SLICE("\"time\":\""));
+    clock_format(&audit->batch);
+    buffer_add(&audit->batch, SLICE("\","));
+    buffer_add(&audit->batch, event);
+}
+
+/* A lone record goes out in this pass of the loop; under load, they wait for company. */
+static void end_line(struct audit *audit)
+{
+    buffer_add(&audit->batch, SLICE("}\n"));
+    if (buffer_size(&audit->batch) >= BATCH_SIZE)
+        flush(audit);
+    else if (!timer_running(&audit->batch_timer))
+        timer_start(&audit->batch_timer,
+                    clock_milliseconds() - audit->flushed_at < BATCH_MS ? BATCH_MS : 0);
+}
+
+static void end_fold_window(void *context)
+{
+    struct audit *audit = context;
+    VECTOR_EACH (fold, &audit->repeated) {
+        begin_line(audit, (*fold)->event);
+        jsonw_number(&audit->batch, "count", (*fold)->repeats);
+        end_line(audit);
+    }
+    audit->repeated.items = NULL;
+    audit->repeated.count = 0;
+    table_free(&audit->folds, NULL);
+    arena_free(&audit->fold_arena);
+}
+
+/* Returns whether the event was counted instead of needing a line now. */
+static bool fold(struct audit *audit, struct slice event)
+{
+    struct fold *known = table_get(&audit->folds, event);
+    if (known) {
+        if (known->repeats++ == 0)
+            *VECTOR_ADD(&audit->fold_arena, &audit->repeated) = known;
+        return true;
+    }
+    if (!audit->folds.count)
+        timer_start(&audit->fold_timer, FOLD_MS);
+    if (audit->folds.count < FOLD_LIMIT) {
+        known = ARENA_NEW(&audit->fold_arena, struct fold);
+        known->event = arena_copy(&audit->fold_arena, event);
+        table_put(&audit->folds, known->event, known);
+    }
+    return false;
+}
+
+static bool deserves_notice(const struct record *record)
+{
+    enum reason reason = record->decision.reason;
+    /* A client reports these itself, and a missing name is routine for a search list. */
+    return reason != REASON_ALLOWED && reason != REASON_CANCELLED &&
+           reason != REASON_NO_SUCH_HOST && record->type != RECORD_CLOSE;
+}
+
+static void notify(struct audit *audit, const struct record *record)
+{
+    if (audit->notices.count > NOTICE_LIMIT)
+        return;
+    SCOPED_BUFFER sentence = {0};
+    explain_decision(&sentence, &record->query, &record->decision,
+                     record->detail ? record->detail : record->protocol);
+    if (table_get(&audit->notices, buffer_slice(&sentence)))
+        return;
+    struct slice kept = arena_copy(&audit->notice_arena, buffer_slice(&sentence));
+    table_put(&audit->notices, kept, audit);
+    if (audit->notices.count > NOTICE_LIMIT)
+        kept = SLICE("further refusals are only in the record; see `exitgate log --denied`");
+    audit->sink.notice(audit->sink.context, kept);
+}
+
+void audit_write(const struct audit_source *source, const struct record *record)
+{
+    struct audit *audit = source->audit;
+    SCOPED_BUFFER event = {0};
+    buffer_add(&event, source->sandbox_fields);
+    record_format_event(&event, record);
+    if (reason_refuses(record->decision.reason) && fold(audit, buffer_slice(&event)))
+        return;
+
+    if (audit->sink.notice && deserves_notice(record))
+        notify(audit, record);
+    begin_line(audit, buffer_slice(&event));
+    record_format_instance(&audit->batch, record);
+    end_line(audit);
+}
+
+struct audit *audit_create(struct audit_sink sink)
+{
+    struct audit *audit = NEW(struct audit);
+    audit->sink = sink;
+    timer_init(&audit->batch_timer, flush, audit);
+    timer_init(&audit->fold_timer, end_fold_window, audit);
+    return audit;
+}
+
+void audit_free(struct audit *audit)
+{
+    timer_stop(&audit->fold_timer);
+    end_fold_window(audit);
+    flush(audit);
+    table_free(&audit->notices, NULL);
+    arena_free(&audit->notice_arena);
+    free(audit);
+}

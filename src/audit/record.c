@@ -1,0 +1,120 @@
+#include "audit/record.h"
+
+#include "audit/blank.h"
+#include "base/encoding.h"
+#include "base/json.h"
+#include "http/url.h"
+#include "rules/explain.h"
+
+/* Of any one field that a sandbox chooses. */
+enum { TEXT_LIMIT = 4096 };
+
+static const char *const TYPES[] = {
+    [RECORD_DNS] = "dns",         [RECORD_CONNECTION] = "connection", [RECORD_CLOSE] = "close",
+    [RECORD_REQUEST] = "request", [RECORD_PACKET] = "packet",
+};
+
+void record_format_sandbox(struct buffer *out, const struct sandbox_config *config,
+                           const struct policy *policy)
+{
+    jsonw_text(out, "sandbox", config ? config->name : "");
+    jsonw_open(out, "labels", '{');
+    for (size_t i = 0; config && i < config->labels.count; i++) {
+        const struct label *label = &config->labels.items[i];
+        jsonw_text(out, NULL, label->name);
+        buffer_add_byte(out, ':');
+        encode_json(out, slice_of(label->value));
+    }
+    jsonw_close(out, '}');
+    if (policy && policy->digest[0])
+        jsonw_text(out, "policy", policy->digest);
+}
+
+static void format_request(struct buffer *out, const struct http_message *request)
+{
+    struct slice path = url_path(request->target), query = url_query(request->target);
+    jsonw_slice(out, "method", slice_head(request->method, TEXT_LIMIT));
+    jsonw_slice(out, "path", slice_head(path, TEXT_LIMIT));
+    if (query.size) {
+        SCOPED_BUFFER blanked = {0};
+        blank_query(&blanked, query);
+        jsonw_slice(out, "query", slice_head(buffer_slice(&blanked), TEXT_LIMIT));
+        query.size = buffer_size(&blanked);
+    }
+    if (path.size > TEXT_LIMIT || query.size > TEXT_LIMIT)
+        jsonw_bool(out, "truncated", true);
+}
+
+static void format_explanation(struct buffer *out, const struct record *record)
+{
+    const char *finding = reason_facts(record->decision.reason)->finding;
+    const char *findings[2];
+    size_t count = 0;
+    if (finding)
+        findings[count++] = finding;
+    if (record->type == RECORD_PACKET && record->decision.reason != REASON_DIRECT_EGRESS)
+        findings[count++] = reason_facts(REASON_DIRECT_EGRESS)->finding;
+    jsonw_texts(out, "findings", findings, count);
+    if (record->detail)
+        jsonw_slice(out, "detail", slice_head(slice_of(record->detail), TEXT_LIMIT));
+
+    SCOPED_BUFFER remedy = {0};
+    if (reason_refuses(record->decision.reason))
+        explain_remedy(&remedy, &record->query, &record->decision);
+    if (buffer_size(&remedy))
+        jsonw_slice(out, "remedy", buffer_slice(&remedy));
+}
+
+void record_format_decision(struct buffer *out, const struct record *record)
+{
+    const struct decision *decision = &record->decision;
+    const struct host *host = record->query.host;
+    const struct address *address =
+        host && host->is_address ? &host->address : record->query.address;
+
+    jsonw_text(out, "verdict", reason_refuses(decision->reason) ? "deny" : "allow");
+    jsonw_text(out, "reason", reason_facts(decision->reason)->word);
+    jsonw_text(out, "rule", decision_rule_label(decision));
+    jsonw_text(out, "via", record->via);
+    jsonw_text(out, "host", host ? host->text : NULL);
+    if (record->query.port)
+        jsonw_number(out, "port", record->query.port);
+    if (address)
+        jsonw_text(out, "address", address_format(address).text);
+    jsonw_text(out, "protocol", record->protocol);
+    jsonw_text(out, "qtype", record->dns_type);
+    if (record->answers) {
+        jsonw_open(out, "answers", '[');
+        VECTOR_EACH (answer, record->answers)
+            jsonw_text(out, NULL, address_format(answer).text);
+        jsonw_close(out, ']');
+    }
+    if (record->request)
+        format_request(out, record->request);
+    if (record->status)
+        jsonw_number(out, "status", record->status);
+    jsonw_texts(out, "secrets", record->secrets.items, record->secrets.count);
+    format_explanation(out, record);
+}
+
+void record_format_event(struct buffer *out, const struct record *record)
+{
+    jsonw_text(out, "type", TYPES[record->type]);
+    record_format_decision(out, record);
+    if (record->type == RECORD_CONNECTION && !reason_refuses(record->decision.reason))
+        jsonw_bool(out, "inspect", record->decision.inspect);
+    if (record->decision.reason == REASON_UNKNOWN_SENDER && record->client)
+        jsonw_text(out, "source", address_format(&record->client->address).text);
+}
+
+void record_format_instance(struct buffer *out, const struct record *record)
+{
+    if (record->connection)
+        jsonw_number(out, "conn", record->connection);
+    if (record->client && record->client->port)
+        jsonw_text(out, "client", endpoint_format(record->client).text);
+    if (record->counted) {
+        jsonw_number(out, "bytes_out", record->bytes_out);
+        jsonw_number(out, "bytes_in", record->bytes_in);
+    }
+}

@@ -1,0 +1,43 @@
+/* One line of the record, before it is written. docs/record.md describes the format. */
+#pragma once
+
+#include "config/gateway_file.h"
+#include "http/message.h"
+#include "rules/rules.h"
+
+enum record_type { RECORD_DNS, RECORD_CONNECTION, RECORD_CLOSE, RECORD_REQUEST, RECORD_PACKET };
+
+/* It borrows everything. What is zero or NULL is left out. */
+struct record {
+    enum record_type type;
+    struct query query;
+    struct decision decision;
+    const char *detail;
+    const char *via;
+
+    uint64_t connection;
+    const struct endpoint *client;
+
+    const char *dns_type;
+    const address_list *answers;
+    const char *protocol; /* of a packet */
+
+    const struct http_message *request;
+    unsigned status;
+    text_list secrets;
+
+    bool counted; /* the byte counts apply */
+    uint64_t bytes_out, bytes_in;
+};
+
+/* Writes the fields that every record of a sandbox shares. `config` is NULL for an unknown sender.
+ */
+void record_format_sandbox(struct buffer *out, const struct sandbox_config *config,
+                           const struct policy *policy);
+
+/* Writes the fields that make two records the same event, and then those that differ each time. */
+void record_format_event(struct buffer *out, const struct record *record);
+void record_format_instance(struct buffer *out, const struct record *record);
+
+/* The part of an event that `check --json` prints too. */
+void record_format_decision(struct buffer *out, const struct record *record);

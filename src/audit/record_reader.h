@@ -1,0 +1,36 @@
+/* Reads a record file line by line, also while it is being written. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct record_reader {
+    int fd;
+    const char *path; /* borrowed */
+    struct buffer unread;
+    size_t line_size; /* of the line last returned */
+    size_t line_number;
+    json_t *record;
+};
+
+/* "-" is standard input. */
+MUST_CHECK bool record_reader_open(struct record_reader *reader, const char *path,
+                                   struct error *error);
+void record_reader_close(struct record_reader *reader);
+
+/*
+ * The next record and its line, both valid until the next call, or NULL at the end of what has been
+ * written so far. A line that is no record is skipped with a warning.
+ */
+const json_t *record_reader_next(struct record_reader *reader, struct slice *line);
+
+/* Whether the file ends in the middle of a line. */
+bool record_reader_is_torn(const struct record_reader *reader);
+
+/* Starts on the new file if the one being read was rotated away or truncated. */
+void record_reader_follow_rotation(struct record_reader *reader);
+
+/* Appends one line about the record for a person, with nothing in it that a terminal would obey. */
+void record_summarize(struct buffer *out, const json_t *record);

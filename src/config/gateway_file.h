@@ -1,0 +1,51 @@
+/* The gateway file as checked values: where the gateway listens, and who is who. */
+#pragma once
+
+#include "config/node.h"
+
+/* ADDRESS:PORT or unix:PATH. Zeroed means that none is set. */
+struct listen_address {
+    struct endpoint endpoint;
+    const char *unix_path;
+};
+
+struct label {
+    const char *name, *value;
+};
+
+struct sandbox_config {
+    const char *name;
+    struct place place;
+    const char *policy_path;
+    const char *policy_label; /* the path as it was written */
+    struct listen_address listen;
+    range_list sources;
+    VECTOR(struct label) labels;
+};
+
+struct upstream_config {
+    endpoint_list dns; /* empty for the system's servers */
+    text_list ca_files;
+    range_list public;
+};
+
+struct gateway_config {
+    struct arena arena;
+    const char *state;      /* a folder */
+    const char *audit_file; /* of `serve` */
+    struct upstream_config upstream;
+    struct listen_address proxy, dns;
+    VECTOR(struct sandbox_config) sandboxes;
+};
+
+/* Reads `path`, or takes every default if that is NULL. Returns NULL on failure. */
+struct gateway_config *gateway_config_load(const char *path, struct error *error);
+void gateway_config_free(struct gateway_config *config);
+
+/* Returns NULL, or what is wrong. A relative socket path starts from `folder`. */
+const char *listen_address_parse(struct arena *arena, const char *text, const char *folder,
+                                 struct listen_address *address);
+bool listen_address_is_set(const struct listen_address *address);
+
+/* A sandbox's name is also a file's name. Returns NULL, or what is wrong. */
+const char *sandbox_name_check(const char *name);

@@ -1,0 +1,46 @@
+/* A host pattern with its ports, as rules and secrets write it: `*.example.org:8000-8100`. */
+#pragma once
+
+#include "base/host.h"
+#include "config/node.h"
+
+/* What a sandbox calls the gateway's loopback where `localhost` is its own. */
+#define GATEWAY_LOOPBACK_NAME "host.exitgate.internal"
+
+struct ports {
+    uint16_t low, high;
+    bool ends_only; /* `low` and `high`, and nothing between them */
+};
+
+#define PORTS_WEB ((struct ports){80, 443, true})
+#define PORTS_HTTPS ((struct ports){443, 443, false})
+#define PORTS_ALL ((struct ports){1, UINT16_MAX, false})
+
+struct pattern {
+    enum { PATTERN_NAME, PATTERN_WILDCARD, PATTERN_LOCALHOST, PATTERN_RANGE } kind;
+    const char *name; /* canonical; for a range, as it was written */
+    struct range range;
+    struct ports ports;
+};
+
+/* `ports` applies if the text gives none. */
+MUST_CHECK bool pattern_parse(struct arena *arena, const char *text, const struct place *place,
+                              struct ports ports, struct pattern *pattern, struct error *error);
+
+bool ports_contain(struct ports ports, uint16_t port);
+bool ports_overlap(struct ports a, struct ports b);
+
+/* Whether the pattern covers the host, on any port. */
+bool pattern_matches(const struct pattern *pattern, const struct host *host);
+
+/* The labels to the right of the last wildcard, which every match ends in. */
+struct slice pattern_literal_tail(const struct pattern *pattern);
+
+/* Above 0 if `a` is more specific than `b`, 0 if they are equally so. Both match one host. */
+int pattern_compare(const struct pattern *a, const struct pattern *b);
+
+/* Some host that the pattern matches. */
+struct host pattern_example(const struct pattern *pattern);
+
+/* Whether the host is one of the names for the gateway's loopback. */
+bool host_names_loopback(const struct host *host);

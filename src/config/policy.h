@@ -1,0 +1,79 @@
+/*
+ * A policy as checked values: its files, with all that they extend, and the flags that add to it.
+ *
+ * Loading never runs a secret's source. rules_compile() makes the checks that need the whole.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "config/pattern.h"
+
+/* Each layer is judged by itself, so that a later one can only add. */
+enum layer {
+    LAYER_OWN,      /* the policy's files */
+    LAYER_ADDED,    /* --allow */
+    LAYER_FALLBACK, /* --secret, where no other rule matches */
+};
+
+struct rule {
+    struct pattern pattern;
+    struct place place;
+    const char *label; /* the record's `rule` */
+    enum layer layer;
+    bool deny;
+    bool raw; /* protocol: tcp */
+    enum { INSPECT_UNSET, INSPECT_NO, INSPECT_YES } inspect;
+    range_list private;
+};
+
+/* An entry of `hosts`. */
+struct pin {
+    const char *name;
+    struct place place;
+    address_list addresses;
+};
+
+enum source_kind { SOURCE_NONE, SOURCE_ENV, SOURCE_FILE };
+
+struct secret_config {
+    const char *name;
+    struct place place;
+    enum source_kind source;
+    const char *source_name; /* the variable, or the file's absolute path */
+    VECTOR(struct pattern) hosts;
+};
+
+struct run_config {
+    text_list hide, expose; /* absolute paths */
+    text_list keep_env;     /* names, which may hold * */
+};
+
+struct policy {
+    struct arena arena;
+    VECTOR(struct rule) rules;
+    VECTOR(struct pin) pins;
+    VECTOR(struct secret_config) secrets;
+    struct run_config run;
+    bool inspect_all;
+    char digest[17]; /* changes with any file or flag */
+};
+
+/* An empty policy, which allows nothing. */
+struct policy *policy_create(void);
+void policy_free(struct policy *policy);
+
+/* Reads a file into an empty policy. Records call the file `label`. */
+MUST_CHECK bool policy_load(struct policy *policy, const char *path, const char *label,
+                            struct error *error);
+
+/* --allow RULE */
+MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct error *error);
+/* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
+MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);
+
+/* Whether the secret may be sent to this host and port. */
+bool secret_config_names(const struct secret_config *secret, const struct host *host,
+                         uint16_t port);
+
+/* Letters, digits and underscores, not beginning with a digit. */
+bool is_variable_name(struct slice name);

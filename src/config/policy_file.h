@@ -1,0 +1,20 @@
+/* One file of a policy while it is being read. Private to config/. */
+#pragma once
+
+#include "config/policy.h"
+
+struct policy_file {
+    struct policy *policy;
+    struct policy_load *load;
+    const char *label;
+    const char *real_path;
+    uint64_t bit;      /* this file, in a set of files */
+    uint64_t extended; /* every file that it extends, however indirectly */
+    bool finished;
+};
+
+/* Mixes a file or a flag into the policy's digest. */
+void policy_digest_add(struct policy *policy, struct slice text);
+
+/* Their target is a struct policy_file. */
+node_reader policy_read_allow, policy_read_deny, policy_read_secrets;

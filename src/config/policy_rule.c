@@ -1,0 +1,137 @@
+/* The items of `allow` and `deny`. */
+#include "config/policy_file.h"
+
+struct rule_draft {
+    struct arena *arena;
+    struct rule rule;
+};
+
+static bool read_host(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    return node_expect_text(value, error) &&
+           pattern_parse(draft->arena, value->text, &value->place,
+                         draft->rule.deny ? PORTS_ALL : PORTS_WEB, &draft->rule.pattern, error);
+}
+
+static bool only_in_allow(const struct rule *rule, const struct node *value, struct error *error)
+{
+    return !rule->deny || FAIL_AT(error, &value->key->place, "`%s` has no meaning in a deny rule",
+                                  value->key->text);
+}
+
+static bool read_private_range(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    return node_add_range(draft->arena, &draft->rule.private, value, error);
+}
+
+static bool read_private(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    if (!only_in_allow(&draft->rule, value, error))
+        return false;
+    if (draft->rule.pattern.kind == PATTERN_RANGE || draft->rule.pattern.kind == PATTERN_LOCALHOST)
+        return FAIL_AT(
+            error, &value->key->place,
+            "`private` says where a name may resolve; this rule opens its address itself");
+    return node_read_items(value, read_private_range, draft, error);
+}
+
+static bool read_protocol(void *target, const struct node *value, struct error *error)
+{
+    static const char *const WORDS[] = {"tcp", NULL};
+    struct rule_draft *draft = target;
+    unsigned choice = 0;
+    draft->rule.raw = true;
+    return only_in_allow(&draft->rule, value, error) &&
+           node_to_choice(value, WORDS, &choice, error);
+}
+
+static bool read_inspect(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    bool inspect = false;
+    if (!only_in_allow(&draft->rule, value, error) || !node_to_bool(value, &inspect, error))
+        return false;
+    if (inspect && draft->rule.raw)
+        return FAIL_AT(error, &value->place,
+                       "only HTTP can be inspected, and this rule says `protocol: tcp`");
+    draft->rule.inspect = inspect ? INSPECT_YES : INSPECT_NO;
+    return true;
+}
+
+/* A key may look at those above it. */
+static const struct node_key RULE_KEYS[] = {
+    {"host", read_host},
+    {"private", read_private},
+    {"protocol", read_protocol},
+    {"inspect", read_inspect},
+    {"access", NULL},
+    {"requests", NULL},
+    {"query", NULL},
+    {"git", NULL},
+    {"graphql", NULL},
+    {"dns", NULL},
+    {"hint", NULL},
+    {0},
+};
+
+static bool read_rule_keys(struct rule_draft *draft, const struct node *map, struct error *error)
+{
+    if (node_get(map, "host"))
+        return node_read_keys(map, RULE_KEYS, draft, error);
+    VECTOR_EACH (value, &map->children)
+        if (strchr(value->key->text, '.'))
+            return FAIL_AT(error, &map->place,
+                           "write `%s:PORT` with no space after the colon, or `host: %s` with the "
+                           "rule's other keys below it",
+                           value->key->text, value->key->text);
+    return node_read_keys(map, RULE_KEYS, draft, error) &&
+           FAIL_AT(error, &map->place, "the rule needs a `host`");
+}
+
+static bool read_rule(struct policy_file *file, const struct node *node, bool deny,
+                      struct error *error)
+{
+    struct policy *policy = file->policy;
+    struct rule_draft draft = {&policy->arena, {.place = node->place, .deny = deny}};
+    if (node->kind == NODE_MAP ? !read_rule_keys(&draft, node, error)
+                               : !read_host(&draft, node, error))
+        return false;
+    draft.rule.label = arena_printf(&policy->arena, "%s:%u", file->label, node->place.line);
+    *VECTOR_ADD(&policy->arena, &policy->rules) = draft.rule;
+    return true;
+}
+
+static bool read_allow_rule(void *target, const struct node *node, struct error *error)
+{
+    return read_rule(target, node, false, error);
+}
+
+static bool read_deny_rule(void *target, const struct node *node, struct error *error)
+{
+    return read_rule(target, node, true, error);
+}
+
+bool policy_read_allow(void *target, const struct node *value, struct error *error)
+{
+    return node_read_items(value, read_allow_rule, target, error);
+}
+
+bool policy_read_deny(void *target, const struct node *value, struct error *error)
+{
+    return node_read_items(value, read_deny_rule, target, error);
+}
+
+bool policy_add_allow(struct policy *policy, const char *text, struct error *error)
+{
+    struct rule rule = {.place = {.file = "--allow"}, .label = "--allow", .layer = LAYER_ADDED};
+    if (text[0] == '@')
+        return FAIL_AT(error, &rule.place, "presets are not supported by this version of exitgate");
+    if (!pattern_parse(&policy->arena, text, &rule.place, PORTS_WEB, &rule.pattern, error))
+        return false;
+    *VECTOR_ADD(&policy->arena, &policy->rules) = rule;
+    policy_digest_add(policy, slice_of(text));
+    return true;
+}

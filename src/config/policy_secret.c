@@ -1,0 +1,165 @@
+/* The entries of `secrets`: where each comes from, and where it may go. */
+#include <libpsl.h>
+
+#include "config/policy_file.h"
+
+struct secret_draft {
+    struct arena *arena;
+    struct secret_config secret;
+};
+
+bool is_variable_name(struct slice name)
+{
+    for (size_t i = 0; i < name.size; i++)
+        if (!ascii_is_alphanumeric(name.data[i]) && name.data[i] != '_')
+            return false;
+    return name.size && !ascii_is_digit(name.data[0]);
+}
+
+bool secret_config_names(const struct secret_config *secret, const struct host *host, uint16_t port)
+{
+    VECTOR_EACH (pattern, &secret->hosts)
+        if (ports_contain(pattern->ports, port) && pattern_matches(pattern, host))
+            return true;
+    return false;
+}
+
+/* Whether a stranger could come to own a host that the pattern matches. */
+static bool is_too_broad(const struct pattern *pattern)
+{
+    if (pattern->kind == PATTERN_RANGE)
+        return pattern->range.prefix < 128;
+    if (pattern->kind == PATTERN_NAME)
+        return psl_is_public_suffix2(psl_builtin(), pattern->name,
+                                     PSL_TYPE_ICANN | PSL_TYPE_NO_STAR_RULE) &&
+               !strchr(pattern->name, '.');
+    if (pattern->kind != PATTERN_WILDCARD)
+        return false;
+    struct host example = pattern_example(pattern);
+    const char *owned = psl_registrable_domain(psl_builtin(), example.text);
+    return !owned || strlen(owned) > pattern_literal_tail(pattern).size;
+}
+
+static bool add_host(struct secret_draft *draft, const char *text, const struct place *place,
+                     struct error *error)
+{
+    struct pattern *pattern = VECTOR_ADD(draft->arena, &draft->secret.hosts);
+    if (!pattern_parse(draft->arena, text, place, PORTS_HTTPS, pattern, error))
+        return false;
+    if (is_too_broad(pattern))
+        return FAIL_AT(error, place,
+                       "`%s` is too broad for a secret: it is *, a public suffix or a range, "
+                       "where anyone may own a host",
+                       text);
+    if (pattern->ports.low == 80 && pattern->ports.high == 80)
+        return FAIL_AT(error, place, "`%s`: a secret is sent only over TLS, not to port 80", text);
+    return true;
+}
+
+static bool read_host(void *target, const struct node *value, struct error *error)
+{
+    return node_expect_text(value, error) && add_host(target, value->text, &value->place, error);
+}
+
+static bool read_hosts(void *target, const struct node *value, struct error *error)
+{
+    return node_read_items(value, read_host, target, error);
+}
+
+static bool read_env(void *target, const struct node *value, struct error *error)
+{
+    struct secret_draft *draft = target;
+    if (!node_expect_text(value, error))
+        return false;
+    if (!is_variable_name(slice_of(value->text)))
+        return FAIL_AT(error, &value->place, "`env` takes the name of a variable, without a $");
+    draft->secret.source = SOURCE_ENV;
+    draft->secret.source_name = arena_text(draft->arena, slice_of(value->text));
+    return true;
+}
+
+static bool read_file(void *target, const struct node *value, struct error *error)
+{
+    struct secret_draft *draft = target;
+    draft->secret.source = SOURCE_FILE;
+    return node_to_path(draft->arena, value, &draft->secret.source_name, error);
+}
+
+static bool read_from(void *target, const struct node *value, struct error *error)
+{
+    static const struct node_key SOURCES[] = {
+        {"env", read_env}, {"file", read_file},  {"command", NULL}, {"vault", NULL},
+        {"oauth2", NULL},  {"github_app", NULL}, {"gateway", NULL}, {0},
+    };
+    if (value->kind != NODE_MAP || value->children.count != 1)
+        return FAIL_AT(error, &value->place,
+                       "`from` takes one source, such as {env: NAME} or {file: PATH}");
+    return node_read_keys(value, SOURCES, target, error);
+}
+
+static bool add_secret(struct policy *policy, const struct secret_config *secret,
+                       struct error *error)
+{
+    VECTOR_EACH (other, &policy->secrets) {
+        if (strcmp(other->name, secret->name) != 0)
+            continue;
+        place_error(error, &other->place, "is the first");
+        return FAIL_AT(error, &secret->place, "two secrets are named %s; %s", secret->name,
+                       error->text);
+    }
+    *VECTOR_ADD(&policy->arena, &policy->secrets) = *secret;
+    return true;
+}
+
+static bool read_secret(void *target, const struct node *value, struct error *error)
+{
+    static const struct node_key KEYS[] = {
+        {"from", read_from}, {"hosts", read_hosts}, {"requests", NULL}, {"in", NULL},
+        {"exclusive", NULL}, {"inject", NULL},      {"mask", NULL},     {0},
+    };
+    struct policy *policy = ((struct policy_file *)target)->policy;
+    const struct node *key = value->key;
+    if (!is_variable_name(slice_of(key->text)))
+        return FAIL_AT(error, &key->place,
+                       "a secret is named as the variable that holds its mask: letters, digits "
+                       "and underscores");
+    struct secret_draft draft = {
+        &policy->arena,
+        {.name = arena_text(&policy->arena, slice_of(key->text)), .place = key->place}};
+    if (!node_read_keys(value, KEYS, &draft, error))
+        return false;
+    if (!draft.secret.source)
+        return FAIL_AT(error, &key->place, "the secret needs a source, such as `from: {env: %s}`",
+                       key->text);
+    if (!draft.secret.hosts.count)
+        return FAIL_AT(error, &key->place, "the secret needs `hosts`, where it may be sent");
+    return add_secret(policy, &draft.secret, error);
+}
+
+bool policy_read_secrets(void *target, const struct node *value, struct error *error)
+{
+    return node_read_entries(value, read_secret, target, error);
+}
+
+bool policy_add_secret(struct policy *policy, const char *text, struct error *error)
+{
+    const struct place place = {.file = "--secret"};
+    struct slice name, hosts;
+    if (!slice_split(slice_of(text), '@', &name, &hosts) || !is_variable_name(name) || !hosts.size)
+        return FAIL_AT(error, &place,
+                       "expected VAR@HOST[,HOST], with the variable's name and not its value");
+
+    struct secret_draft draft = {&policy->arena, {.place = place, .source = SOURCE_ENV}};
+    draft.secret.name = draft.secret.source_name = arena_text(&policy->arena, name);
+    for (struct slice host; slice_next(&hosts, ',', &host);)
+        if (!add_host(&draft, arena_text(&policy->arena, host), &place, error))
+            return FAIL_AT(error, &place,
+                           "a host after the @ is malformed, is port 80, or is too broad (*, a "
+                           "public suffix or a range); expected VAR@HOST[,HOST]");
+
+    VECTOR_EACH (pattern, &draft.secret.hosts)
+        *VECTOR_ADD(&policy->arena, &policy->rules) = (struct rule){
+            .pattern = *pattern, .place = place, .label = "--secret", .layer = LAYER_FALLBACK};
+    policy_digest_add(policy, slice_of(text));
+    return add_secret(policy, &draft.secret, error);
+}

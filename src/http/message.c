@@ -1,0 +1,98 @@
+#include "http/message.h"
+
+struct http_field *http_find(const http_fields *fields, const char *name)
+{
+    struct slice wanted = slice_of(name);
+    VECTOR_EACH (field, fields)
+        if (field->name.size == wanted.size && slice_equal_caseless(field->name, wanted))
+            return field;
+    return NULL;
+}
+
+struct slice http_get(const http_fields *fields, const char *name)
+{
+    const struct http_field *field = http_find(fields, name);
+    return field ? field->value : (struct slice){0};
+}
+
+size_t http_count(const http_fields *fields, const char *name)
+{
+    size_t count = 0;
+    VECTOR_EACH (field, fields)
+        count += slice_is_caseless(field->name, name);
+    return count;
+}
+
+void http_add(struct arena *arena, http_fields *fields, struct slice name, struct slice value)
+{
+    *VECTOR_ADD(arena, fields) = (struct http_field){.name = name, .value = value};
+}
+
+void http_remove(http_fields *fields, struct slice name)
+{
+    size_t kept = 0;
+    VECTOR_EACH (field, fields)
+        if (!slice_equal_caseless(field->name, name))
+            fields->items[kept++] = *field;
+    fields->count = kept;
+}
+
+bool http_list_has(struct slice list, const char *token)
+{
+    for (struct slice item; slice_next(&list, ',', &item);)
+        if (slice_is_caseless(slice_trim(item), token))
+            return true;
+    return false;
+}
+
+/* RFC 9110, section 5.6.2. */
+bool http_is_token(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        if (!ascii_is_alphanumeric(c) && c != '-' && !slice_has(SLICE("!#$%&'*+.^_`|~"), c))
+            return false;
+    }
+    return text.size > 0;
+}
+
+bool http_is_field_text(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if ((byte < 0x20 && byte != '\t') || byte == 0x7f)
+            return false;
+    }
+    return true;
+}
+
+/* RFC 9110, section 9.2.2. */
+bool http_is_idempotent(const struct http_message *request)
+{
+    static const char *const METHODS[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE", NULL};
+    return slice_among(request->method, METHODS);
+}
+
+bool http_asks_for_websocket(const struct http_message *request)
+{
+    return request->version == HTTP_1_1 && slice_is(request->method, "GET") &&
+           request->framing == HTTP_NO_BODY && slice_is_caseless(request->upgrade, "websocket");
+}
+
+const char *http_phrase(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } PHRASES[] = {
+        {100, "Continue"},        {200, "OK"},
+        {400, "Bad Request"},     {403, "Forbidden"},
+        {404, "Not Found"},       {408, "Request Timeout"},
+        {502, "Bad Gateway"},     {431, "Request Header Fields Too Large"},
+        {504, "Gateway Timeout"},
+    };
+    for (size_t i = 0; i < COUNT_OF(PHRASES); i++)
+        if (PHRASES[i].status == status)
+            return PHRASES[i].phrase;
+    return "";
+}

@@ -1,0 +1,22 @@
+/* URLs, split without being changed. */
+#pragma once
+
+#include "base/arena.h"
+
+struct url {
+    bool https;
+    struct slice authority;
+    struct slice target; /* path and query; never empty */
+};
+
+/* An http:// or https:// URL. Returns NULL, or what is wrong with it. */
+const char *url_parse(struct arena *arena, struct slice text, struct url *url);
+
+static inline uint16_t url_default_port(bool https)
+{
+    return https ? 443 : 80;
+}
+
+/* The two parts of a request target. */
+struct slice url_path(struct slice target);
+struct slice url_query(struct slice target);

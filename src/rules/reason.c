@@ -1,0 +1,59 @@
+#include "rules/reason.h"
+
+#define DENIED "http_request_denied"
+#define PROHIBITED "destination_ip_prohibited"
+#define MALFORMED "http_request_error"
+
+static const struct reason_facts FACTS[REASON_COUNT] = {
+    [REASON_UNLISTED] = {"unlisted", "no rule allows this host", 403, DENIED},
+    [REASON_UNLISTED_PORT] = {"unlisted_port", "no rule allows this port of the host", 403, DENIED},
+    [REASON_DENIED] = {"denied", "a deny rule matches", 403, DENIED},
+    [REASON_PRIVATE_ADDRESS] = {"private_address", "the address is private and no rule opens it",
+                                403, PROHIBITED, "internal_probe"},
+    [REASON_METADATA_ADDRESS] = {"metadata_address",
+                                 "link-local and cloud metadata addresses are always refused", 403,
+                                 PROHIBITED, "internal_probe"},
+    [REASON_GATEWAY_ADDRESS] = {"gateway_address", "the address is the gateway's own listener", 403,
+                                PROHIBITED, "internal_probe"},
+    [REASON_HOSTS_TRICK] = {"hosts_trick", "the name came to an address that was not issued for it",
+                            403, DENIED, "hosts_trick"},
+    [REASON_NAME_MISMATCH] = {"name_mismatch", "the target, TLS server name and Host must agree",
+                              403, DENIED, "name_mismatch"},
+    [REASON_DIRECT_EGRESS] = {"direct_egress", "only TCP and DNS can leave the sandbox", 403,
+                              DENIED, "direct_egress"},
+    [REASON_UNKNOWN_SENDER] = {"unknown_sender", "no sandbox has this source address", 403, DENIED},
+    [REASON_WRONG_PROTOCOL] = {"wrong_protocol", "this port carries only HTTP and TLS", 403,
+                               DENIED},
+    [REASON_BAD_NAME] = {"bad_name", "the host is malformed", 400, MALFORMED},
+    [REASON_BAD_REQUEST] = {"bad_request", "the request is malformed", 400, MALFORMED},
+    [REASON_HEAD_TOO_LARGE] = {"head_too_large", "the request's head is larger than 64 KiB", 431,
+                               MALFORMED},
+    [REASON_CLIENT_TIMEOUT] = {"client_timeout", "the client stalled in its handshake or head", 408,
+                               MALFORMED},
+
+    [REASON_ALLOWED] = {"allowed", "a rule allows it", 200},
+
+    [REASON_NO_SUCH_HOST] = {"no_such_host", "the name has no address", 502, "dns_error"},
+    [REASON_DNS_FAILURE] = {"dns_failure", "the upstream resolver failed", 502, "dns_error"},
+    [REASON_CONNECT_FAILED] = {"connect_failed", "the origin could not be reached", 502,
+                               "destination_unavailable"},
+    [REASON_UPSTREAM_TIMEOUT] = {"upstream_timeout", "the origin did not answer in time", 504,
+                                 "connection_timeout"},
+    [REASON_UPSTREAM_TLS] = {"upstream_tls", "TLS with the origin failed", 502,
+                             "tls_protocol_error"},
+    [REASON_BAD_RESPONSE] = {"bad_response", "the origin's response is malformed", 502,
+                             "http_protocol_error"},
+    [REASON_UPSTREAM_CLOSED] = {"upstream_closed", "the origin closed before its response ended",
+                                502, "http_response_incomplete"},
+    [REASON_CLIENT_TLS] = {"client_tls",
+                           "TLS with the client failed; it may not trust the gateway's CA", 400,
+                           MALFORMED},
+    [REASON_CANCELLED] = {"cancelled", "the client left first", 400, MALFORMED},
+    [REASON_GATEWAY_FAILURE] = {"gateway_failure", "the gateway failed", 502,
+                                "proxy_internal_error"},
+};
+
+const struct reason_facts *reason_facts(enum reason reason)
+{
+    return &FACTS[reason];
+}

@@ -1,0 +1,53 @@
+/* Why traffic passed or did not: the record's `reason`, and all that follows from it. */
+#pragma once
+
+#include <stdbool.h>
+
+enum reason {
+    REASON_UNLISTED, /* first, so that a zeroed decision refuses */
+    REASON_UNLISTED_PORT,
+    REASON_DENIED,
+    REASON_PRIVATE_ADDRESS,
+    REASON_METADATA_ADDRESS,
+    REASON_GATEWAY_ADDRESS,
+    REASON_HOSTS_TRICK,
+    REASON_NAME_MISMATCH,
+    REASON_DIRECT_EGRESS,
+    REASON_UNKNOWN_SENDER,
+    REASON_WRONG_PROTOCOL,
+    REASON_BAD_NAME,
+    REASON_BAD_REQUEST,
+    REASON_HEAD_TOO_LARGE,
+    REASON_CLIENT_TIMEOUT,
+
+    REASON_ALLOWED,
+
+    REASON_NO_SUCH_HOST,
+    REASON_DNS_FAILURE,
+    REASON_CONNECT_FAILED,
+    REASON_UPSTREAM_TIMEOUT,
+    REASON_UPSTREAM_TLS,
+    REASON_BAD_RESPONSE,
+    REASON_UPSTREAM_CLOSED,
+    REASON_CLIENT_TLS,
+    REASON_CANCELLED,
+    REASON_GATEWAY_FAILURE,
+
+    REASON_COUNT,
+};
+
+struct reason_facts {
+    const char *word;
+    const char *text;        /* for a person */
+    unsigned status;         /* of the gateway's own HTTP response */
+    const char *proxy_error; /* RFC 9209, section 2.3 */
+    const char *finding;     /* that it raises, or NULL */
+};
+
+const struct reason_facts *reason_facts(enum reason reason);
+
+/* Whether the verdict is `deny`. What was allowed and then failed is not refused. */
+static inline bool reason_refuses(enum reason reason)
+{
+    return reason < REASON_ALLOWED;
+}

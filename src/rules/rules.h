@@ -1,0 +1,49 @@
+/*
+ * A compiled policy, and the one function that decides.
+ *
+ * DNS, CONNECT, SOCKS5, captured traffic and `exitgate check` all ask rules_decide(). It does no
+ * I/O and keeps no state.
+ */
+#pragma once
+
+#include "config/policy.h"
+#include "rules/guard.h"
+#include "rules/reason.h"
+
+/* What is asked about. */
+struct query {
+    const struct host *host;
+    uint16_t port;                 /* 0 asks about any port, as DNS must */
+    const struct address *address; /* what the name resolved to, once that is known */
+    bool plain_http;               /* the client is known to speak HTTP without TLS */
+};
+
+struct decision {
+    enum reason reason;
+    const struct rule *rule; /* that decided, or NULL for the default */
+    bool inspect;            /* the gateway must read the HTTP inside */
+    bool raw;                /* any protocol may pass, and the server may speak first */
+};
+
+struct rules;
+
+/* Takes over `policy`, also when it fails and returns NULL. */
+struct rules *rules_compile(struct policy *policy, struct error *error);
+void rules_free(struct rules *rules);
+const struct policy *rules_policy(const struct rules *rules);
+
+struct decision rules_decide(const struct rules *rules, const struct guard *guard,
+                             const struct query *query);
+
+/* The addresses that a name has without a look-up, or NULL. */
+const address_list *rules_fixed_addresses(const struct rules *rules, const struct host *host);
+
+static inline bool decision_allows(const struct decision *decision)
+{
+    return decision->reason == REASON_ALLOWED;
+}
+
+static inline const char *decision_rule_label(const struct decision *decision)
+{
+    return decision->rule ? decision->rule->label : "default";
+}
