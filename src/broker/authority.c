@@ -1,0 +1,210 @@
+#include "broker/authority.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+
+enum {
+    AUTHORITY_DAYS = 3650,
+    BACKDATE_DAYS = 1, /* for sandboxes whose clocks are behind */
+    COMMON_NAME_LIMIT = 64,
+};
+
+struct authority {
+    EVP_PKEY *key;
+    X509 *certificate;
+};
+
+struct extension {
+    int nid;
+    const char *value;
+};
+
+/* What strict verifiers, such as Python 3.13's, demand (RFC 5280, section 4.2). */
+static const struct extension AUTHORITY_EXTENSIONS[] = {
+    {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+    {NID_key_usage, "critical,keyCertSign,cRLSign"},
+    {NID_subject_key_identifier, "hash"},
+    {0},
+};
+
+static const struct extension LEAF_EXTENSIONS[] = {
+    {NID_basic_constraints, "critical,CA:FALSE"},
+    {NID_key_usage, "critical,digitalSignature"},
+    {NID_ext_key_usage, "serverAuth"},
+    {NID_subject_key_identifier, "hash"},
+    {NID_authority_key_identifier, "keyid:always"},
+    {0},
+};
+
+static bool add_name_part(X509 *certificate, const char *field, const char *value)
+{
+    return X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_UTF8,
+                                      (const unsigned char *)value, -1, -1, 0);
+}
+
+/* `common_name` may be NULL. */
+static bool describe(X509 *certificate, EVP_PKEY *key, const char *common_name, int days)
+{
+    uint64_t serial = 0;
+    memory_randomize(&serial, sizeof serial);
+    return X509_set_version(certificate, X509_VERSION_3) &&
+           ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1ULL << 63) &&
+           X509_time_adj_ex(X509_getm_notBefore(certificate), -BACKDATE_DAYS, 0, NULL) &&
+           X509_time_adj_ex(X509_getm_notAfter(certificate), days, 0, NULL) &&
+           X509_set_pubkey(certificate, key) && add_name_part(certificate, "O", "exitgate") &&
+           (!common_name || add_name_part(certificate, "CN", common_name));
+}
+
+static bool sign(const struct authority *authority, X509 *certificate,
+                 const struct extension *extensions)
+{
+    if (!X509_set_issuer_name(certificate, X509_get_subject_name(authority->certificate)))
+        return false;
+    X509V3_CTX context;
+    X509V3_set_ctx(&context, authority->certificate, certificate, NULL, NULL, 0);
+    for (; extensions->nid; extensions++) {
+        X509_EXTENSION *made =
+            X509V3_EXT_nconf_nid(NULL, &context, extensions->nid, extensions->value);
+        bool added = made && X509_add_ext(certificate, made, -1);
+        X509_EXTENSION_free(made);
+        if (!added)
+            return false;
+    }
+    return X509_sign(certificate, authority->key, EVP_sha256()) > 0;
+}
+
+static struct authority *discard(struct authority *authority, const char *what, struct error *error)
+{
+    error_set(error, "%s", what);
+    ERR_clear_error();
+    authority_free(authority);
+    return NULL;
+}
+
+struct authority *authority_generate(struct error *error)
+{
+    /* Clients that trust two gateways tell their authorities apart by name. */
+    uint32_t tag = 0;
+    memory_randomize(&tag, sizeof tag);
+    SCOPED_BUFFER name = {0};
+    buffer_printf(&name, "exitgate CA %08x", tag);
+
+    struct authority *authority = NEW(struct authority);
+    authority->key = EVP_EC_gen("P-256");
+    authority->certificate = memory_checked(X509_new());
+    if (authority->key &&
+        describe(authority->certificate, authority->key, buffer_text(&name), AUTHORITY_DAYS) &&
+        sign(authority, authority->certificate, AUTHORITY_EXTENSIONS))
+        return authority;
+    return discard(authority, "OpenSSL cannot make a P-256 certificate authority", error);
+}
+
+struct authority *authority_parse(struct slice pem, struct error *error)
+{
+    struct authority *authority = NEW(struct authority);
+    BIO *input = memory_checked(BIO_new_mem_buf(pem.data, (int)pem.size));
+    authority->key = PEM_read_bio_PrivateKey(input, NULL, NULL, (void *)"");
+    BIO_reset(input);
+    authority->certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
+    BIO_free(input);
+    if (!authority->key || !authority->certificate ||
+        !X509_check_private_key(authority->certificate, authority->key))
+        return discard(authority, "it does not hold a certificate and its key, in PEM", error);
+    if (authority_days_left(authority) < 0)
+        return discard(authority, "its certificate has expired", error);
+    return authority;
+}
+
+void authority_free(struct authority *authority)
+{
+    if (!authority)
+        return;
+    EVP_PKEY_free(authority->key);
+    X509_free(authority->certificate);
+    free(authority);
+}
+
+static void write_pem(const struct authority *authority, bool with_key, struct buffer *out)
+{
+    BIO *pem = memory_checked(BIO_new(BIO_s_secmem()));
+    if ((with_key && !PEM_write_bio_PrivateKey(pem, authority->key, NULL, NULL, 0, NULL, NULL)) ||
+        !PEM_write_bio_X509(pem, authority->certificate))
+        memory_checked(NULL);
+    char *bytes = NULL;
+    long size = BIO_get_mem_data(pem, &bytes);
+    buffer_add(out, slice_make(bytes, (size_t)size));
+    BIO_free(pem);
+}
+
+void authority_write_certificate(const struct authority *authority, struct buffer *out)
+{
+    write_pem(authority, false, out);
+}
+
+void authority_write_private(const struct authority *authority, struct buffer *out)
+{
+    write_pem(authority, true, out);
+}
+
+int authority_days_left(const struct authority *authority)
+{
+    int days = 0, seconds = 0;
+    if (!ASN1_TIME_diff(&days, &seconds, NULL, X509_get0_notAfter(authority->certificate)))
+        return -1;
+    return seconds < 0 ? days - 1 : days;
+}
+
+/* Built as an object: in a configuration string, a comma in a name would add another name. */
+static bool add_alternative_name(X509 *certificate, const struct host *host)
+{
+    struct slice bytes = host->is_address ? address_bytes(&host->address) : slice_of(host->text);
+    ASN1_STRING *value = memory_checked(
+        ASN1_STRING_type_new(host->is_address ? V_ASN1_OCTET_STRING : V_ASN1_IA5STRING));
+    GENERAL_NAME *name = memory_checked(GENERAL_NAME_new());
+    GENERAL_NAME_set0_value(name, host->is_address ? GEN_IPADD : GEN_DNS, value);
+    GENERAL_NAMES *names = memory_checked(sk_GENERAL_NAME_new_reserve(NULL, 1));
+    sk_GENERAL_NAME_push(names, name);
+    bool added =
+        ASN1_STRING_set(value, bytes.data, (int)bytes.size) &&
+        X509_add1_ext_i2d(certificate, NID_subject_alt_name, names, 0, X509V3_ADD_DEFAULT) > 0;
+    GENERAL_NAMES_free(names);
+    return added;
+}
+
+static EVP_PKEY *key_from_point(struct slice point)
+{
+    char group[] = "P-256";
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string("group", group, 0),
+        OSSL_PARAM_construct_octet_string("pub", (void *)point.data, point.size),
+        OSSL_PARAM_construct_end(),
+    };
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+    if (context && EVP_PKEY_fromdata_init(context) > 0)
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+bool authority_mint(const struct authority *authority, const struct host *host,
+                    struct slice public_point, struct buffer *out)
+{
+    EVP_PKEY *key = key_from_point(public_point);
+    X509 *leaf = memory_checked(X509_new());
+    const char *common_name = strlen(host->text) <= COMMON_NAME_LIMIT ? host->text : NULL;
+    unsigned char *der = NULL;
+    int size = 0;
+    if (key && describe(leaf, key, common_name, AUTHORITY_LEAF_DAYS) &&
+        add_alternative_name(leaf, host) && sign(authority, leaf, LEAF_EXTENSIONS))
+        size = i2d_X509(leaf, &der);
+    if (size > 0)
+        buffer_add(out, slice_make(der, (size_t)size));
+    OPENSSL_free(der);
+    X509_free(leaf);
+    EVP_PKEY_free(key);
+    ERR_clear_error();
+    return size > 0;
+}

@@ -1,0 +1,21 @@
+/*
+ * Masks: what a sandbox holds in place of a secret.
+ *
+ * A mask has the real value's public prefix, length and alphabet, because clients check those
+ * before they send anything. Its other characters come from the key, the sandbox and the secret's
+ * name, and not from the value.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "broker/secret.h"
+
+/* With fewer characters of its own, a mask could occur in a header by chance. */
+enum { MASK_SHORTEST = 12 };
+
+struct mask_key {
+    uint8_t bytes[32];
+};
+
+void mask_derive(struct buffer *out, const struct mask_key *key, const char *sandbox,
+                 const char *name, const struct secret *real);

@@ -1,0 +1,18 @@
+/* A real credential. It is wiped when freed, and no formatting function takes one. */
+#pragma once
+
+#include "base/slice.h"
+
+enum { SECRET_LIMIT = 16 * 1024 };
+
+struct secret;
+
+/* Copies the bytes; the caller wipes its own. */
+struct secret *secret_create(struct slice bytes);
+void secret_free(struct secret *secret);
+
+/* The bytes themselves. Search for this name to find every place where a secret is used. */
+struct slice secret_reveal(const struct secret *secret);
+
+/* Whether `text` gives the secret away. A very short one counts only if it is all of the text. */
+bool secret_is_in(const struct secret *secret, struct slice text);

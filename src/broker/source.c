@@ -1,0 +1,65 @@
+#include "broker/source.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "http/message.h"
+
+static bool read_variable(const struct secret_config *config, struct buffer *out,
+                          struct error *error)
+{
+    const char *value = getenv(config->source_name);
+    buffer_add_text(out, value);
+    if (value)
+        return true;
+    /* On the command line, the "name" may be a token that the shell put in its place. */
+    if (!config->place.line)
+        return FAIL(error, "its variable is not set; export it, and give its name without a $");
+    return FAIL(error, "the variable %s is not set", config->source_name);
+}
+
+static bool read_file(const struct secret_config *config, struct buffer *out, struct error *error)
+{
+    return file_read(config->source_name, SECRET_LIMIT, out, error);
+}
+
+static bool (*const READERS[])(const struct secret_config *, struct buffer *, struct error *) = {
+    [SOURCE_ENV] = read_variable,
+    [SOURCE_FILE] = read_file,
+};
+
+static bool check_value(struct slice value, struct error *error)
+{
+    if (!value.size)
+        return FAIL(error, "its value is empty");
+    if (value.size > SECRET_LIMIT)
+        return FAIL(error, "its value is larger than %d KiB", SECRET_LIMIT / 1024);
+    if (!http_is_field_text(value) || slice_has(value, '\t'))
+        return FAIL(error, "its value holds a control character or more than one line");
+    return true;
+}
+
+/* Whether a name from the command line is surely a name: tokens are long, or not in capitals. */
+static bool is_safe_to_show(const struct secret_config *config)
+{
+    const char *name = config->name;
+    size_t size = strlen(name);
+    return config->place.line || getenv(name) ||
+           (strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == size &&
+            (size < 16 || strchr(name, '_')));
+}
+
+struct secret *source_fetch(const struct secret_config *config, struct error *error)
+{
+    SCOPED_BUFFER bytes = {.secret = true};
+    if (READERS[config->source](config, &bytes, error)) {
+        struct slice value = buffer_slice(&bytes);
+        slice_drop_prefix(&value, "\ufeff");
+        value = slice_trim(value);
+        if (check_value(value, error))
+            return secret_create(value);
+    }
+    place_error(error, &config->place, "secret %s: %s",
+                is_safe_to_show(config) ? config->name : "(name withheld)", error->text);
+    return NULL;
+}

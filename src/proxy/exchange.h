@@ -1,0 +1,90 @@
+/*
+ * One request and its response, whichever protocol carries each side. Private to proxy/.
+ *
+ * An exchange has two legs. Each reads its peer and calls exchange_*(), which acts through the
+ * other leg's operations. An operation only queues bytes and schedules a wake, so a leg is never
+ * re-entered. The client's leg owns the exchange, and closes it once the response has ended or
+ * been cut, or the client has gone.
+ */
+#pragma once
+
+#include "proxy/connection.h"
+
+enum side { SIDE_CLIENT, SIDE_ORIGIN };
+
+struct leg;
+
+struct leg_operations {
+    /* Send to the leg's peer. A client may be sent several interim heads before the final one. */
+    void (*head)(struct leg *leg, const struct http_message *message);
+    void (*data)(struct leg *leg, struct slice bytes);
+    void (*end)(struct leg *leg, const http_fields *trailers);
+    /* Whether the other leg should stop reading. */
+    bool (*full)(const struct leg *leg);
+    /* The other leg has room again. */
+    void (*resume)(struct leg *leg);
+    /* To the client: no more will come or be taken. To the origin: the exchange is over. */
+    void (*detach)(struct leg *leg, enum stream_end how);
+};
+
+struct leg {
+    const struct leg_operations *operations;
+    struct exchange *exchange;
+};
+
+struct exchange {
+    struct arena arena;
+    struct http_message request, response;
+
+    struct connection *connection;
+    struct leg *legs[2];
+    bool blocked[2]; /* that side has stopped reading until the other has room */
+    bool ended[2];   /* all of that side's message has been read */
+    http_fields request_trailers;
+
+    /* Where the request goes. */
+    struct host host;
+    uint16_t port;
+    bool tls;
+    struct origin_attempt *attempt; /* while there is no origin leg yet */
+    bool retried;
+
+    /* For the record. */
+    struct decision decision;
+    bool has_address;
+    struct address address;
+    const char *detail;
+    text_list secrets;
+    unsigned status; /* of the final response, once its head is sent */
+    uint64_t bytes[2];
+    struct timer record_timer;
+    bool recorded;
+};
+
+/* For the client's leg, which then parses a head into `request`, in the arena, and begins. */
+struct exchange *exchange_open(struct connection *connection, struct leg *client);
+void exchange_begin(struct exchange *exchange);
+void exchange_close(struct exchange *exchange);
+
+/* Answers for the gateway, or cuts the response if that has begun. */
+void exchange_refuse(struct exchange *exchange, enum reason reason, const char *detail);
+
+/* For either leg, with its own side. */
+bool exchange_may_send(struct exchange *exchange, enum side from);
+void exchange_data(struct exchange *exchange, enum side from, struct slice bytes);
+void exchange_end(struct exchange *exchange, enum side from, const http_fields *trailers);
+void exchange_drained(struct exchange *exchange, enum side side);
+
+/* For the origin's leg, which parses each head into `response` before exchange_respond(). */
+void exchange_attach(struct exchange *exchange, struct leg *origin, const struct address *address);
+void exchange_respond(struct exchange *exchange);
+
+struct origin_loss {
+    enum reason reason;
+    const char *detail;
+    enum stream_end how;
+    bool stale; /* a connection that had served before closed without a byte of this response */
+};
+
+/* The origin's leg is gone. It must not use the exchange again. */
+void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *loss);

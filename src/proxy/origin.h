@@ -1,0 +1,41 @@
+/* A sandbox's connections to origins, for inspected requests. Private to proxy/. */
+#pragma once
+
+#include "proxy/exchange.h"
+
+struct origin;
+
+struct origin_operations {
+    /* Carries the exchange. */
+    void (*attach)(struct origin *origin, struct exchange *exchange);
+    /* Closes an origin that has no exchange. */
+    void (*close)(struct origin *origin);
+};
+
+/* The part of an upstream connection that is the same in every protocol. */
+struct origin {
+    const struct origin_operations *operations;
+    struct proxy *proxy;
+    struct host host;
+    uint16_t port;
+    struct address address;
+    struct stream *stream;
+    TAILQ_ENTRY(origin) link;
+    bool pooled;
+    struct timer idle;
+};
+
+/* Gives the exchange an origin leg, now or later, or fails it. */
+void origin_find(struct exchange *exchange);
+void origin_attempt_cancel(struct origin_attempt *attempt);
+
+/* Whether sending the request twice does no harm, and there is no body that would be lost. */
+bool origin_may_replay(const struct http_message *request);
+
+/* For the protocols. `origin` is filled from `model`. */
+void origin_init(struct origin *origin, const struct origin *model,
+                 const struct origin_operations *operations);
+/* Says whether the origin can take another exchange. */
+void origin_offer(struct origin *origin, bool available);
+
+void origin_pool_close(struct proxy *proxy);

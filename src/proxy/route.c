@@ -1,0 +1,322 @@
+#include "proxy/route.h"
+
+#include "http/http1.h"
+#include "io/socket.h"
+#include "proxy/hello.h"
+#include "proxy/http1_server.h"
+#include "proxy/inspect.h"
+#include "proxy/socks.h"
+
+enum {
+    /* A connection that will be refused is heard out this long, so that its record has a name. */
+    LAST_WORDS_MS = 300,
+    /* No event tells that the silent half of a half-closed tunnel has died, so it is polled. */
+    HALF_CLOSED_POLL_MS = 30000,
+    METHOD_LIMIT = 24,
+};
+
+static void decide(struct connection *connection)
+{
+    struct query query = {.host = &connection->host, .port = connection->port};
+    connection->decision = view_decide(connection->proxy->view, &query);
+}
+
+static void refuse_as_decided(struct connection *connection)
+{
+    connection_refuse(connection, connection->decision.reason, NULL);
+}
+
+/* Names */
+
+static bool is_loopback(const struct host *host)
+{
+    return host->is_address ? address_is_loopback(&host->address) : host_names_loopback(host);
+}
+
+static void describe_trick(const struct connection *connection, const char *where,
+                           struct buffer *detail)
+{
+    const struct dns_pair *issued =
+        dns_issued_newest(&connection->proxy->view->issued, &connection->aim);
+    buffer_printf(detail, "the %s is %s, but %s was ", where, connection->host.text,
+                  address_format(&connection->aim).text);
+    if (issued)
+        buffer_printf(detail, "issued for %s", dns_pair_name(issued));
+    else
+        buffer_add_text(detail, "never issued");
+}
+
+enum reason route_claim(struct connection *connection, const struct host *claimed,
+                        const char *where, struct buffer *detail)
+{
+    if (connection->by_address && claimed->is_address)
+        connection->host = host_of_address(&connection->aim);
+    if (connection->by_address && !claimed->is_address) {
+        connection->host = *claimed;
+        if (!view_confirms(connection->proxy->view, claimed, &connection->aim)) {
+            connection->has_address = false;
+            describe_trick(connection, where, detail);
+            return REASON_HOSTS_TRICK;
+        }
+    } else if (!host_equal(claimed, &connection->host)) {
+        buffer_printf(detail, "the target is %s, but the %s is %s", connection->host.text, where,
+                      claimed->text);
+        return REASON_NAME_MISMATCH;
+    }
+    if (connection->by_address)
+        decide(connection);
+    connection->by_address = false;
+    return REASON_ALLOWED;
+}
+
+/* Dialing */
+
+static void wait_for_dial(struct connection *connection)
+{
+    if (connection->client->input_end == STREAM_BROKEN)
+        connection_refuse(connection, REASON_CANCELLED, NULL);
+}
+
+static void read_opening(struct connection *connection);
+
+/* Tells a CONNECT or SOCKS5 client that its tunnel is open. */
+static void welcome(struct connection *connection)
+{
+    SCOPED_BUFFER answer = {0};
+    if (connection->dialect == DIALECT_HTTP)
+        buffer_add(&answer, SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
+    else if (connection->dialect == DIALECT_SOCKS)
+        socks_write_reply(&answer, SOCKS_SUCCEEDED);
+    stream_write(connection->client, buffer_slice(&answer));
+    connection->dialect = DIALECT_NONE;
+}
+
+static void on_dialed(void *context, const struct dial_result *result)
+{
+    struct connection *connection = context;
+    connection->dial = NULL;
+    connection->has_address = result->has_address;
+    connection->address = result->address;
+    if (result->reason != REASON_ALLOWED) {
+        if (reason_refuses(result->reason))
+            connection->decision = (struct decision){result->reason, result->rule};
+        connection_refuse(connection, result->reason, result->detail);
+        return;
+    }
+    connection->origin = result->stream;
+    if (connection->origin)
+        stream_hand_over(connection->origin, connection_wake, connection);
+    welcome(connection);
+    if (!connection->decision.raw)
+        connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
+    connection_continue(connection, read_opening);
+}
+
+/* An inspected connection's requests find their own way to the origin, so it only checks. */
+static void dial(struct connection *connection)
+{
+    struct dial_request request = {.host = &connection->host,
+                                   .port = connection->port,
+                                   .preferred = connection->has_aim ? &connection->aim : NULL,
+                                   .check_only = connection->decision.inspect,
+                                   .callback = on_dialed,
+                                   .context = connection};
+    timer_stop(&connection->deadline);
+    connection->step = wait_for_dial;
+    connection->dial = dial_start(connection->proxy->view, &request);
+}
+
+/* Tunnelling */
+
+static void poll_half_closed(struct connection *connection)
+{
+    if (socket_take_error(connection->client->fd) || socket_take_error(connection->origin->fd))
+        connection_close(connection, STREAM_BROKEN);
+    else
+        connection_limit_time(connection, HALF_CLOSED_POLL_MS, poll_half_closed);
+}
+
+static void record_tunnel(struct connection *connection)
+{
+    if (!connection->recorded)
+        connection_record_allowed(connection);
+}
+
+static void relay(struct connection *connection)
+{
+    struct tunnel *tunnel = &connection->tunnel;
+    enum stream_end end = tunnel_pump(tunnel, connection->client, connection->origin);
+    if (!tunnel->outbound.held || tunnel->inbound.bytes || end)
+        record_tunnel(connection);
+    if (end)
+        connection_close(connection, end);
+    else if ((tunnel->outbound.ended || tunnel->inbound.ended) &&
+             !timer_running(&connection->deadline))
+        connection_limit_time(connection, HALF_CLOSED_POLL_MS, poll_half_closed);
+}
+
+static void start_tunnel(struct connection *connection)
+{
+    connection->by_address = false;
+    if (!connection->origin) {
+        dial(connection);
+        return;
+    }
+    timer_stop(&connection->deadline);
+    connection->dialect = DIALECT_NONE;
+    connection->tunnel.outbound.held = false;
+    connection_continue(connection, relay);
+}
+
+/* The client's first bytes */
+
+/* Whether the connection that was dialed for a guess also serves the name that the client said. */
+static bool origin_suits(const struct connection *connection, const struct host *guess)
+{
+    struct query query = {&connection->host, connection->port, &connection->address};
+    return host_equal(guess, &connection->host) ||
+           (is_loopback(guess) && is_loopback(&connection->host)) ||
+           (address_equal(&connection->address, &connection->aim) &&
+            view_decide(connection->proxy->view, &query).reason == REASON_ALLOWED);
+}
+
+/* Returns false if it refused the connection. `claimed` is NULL if the client said no name. */
+static bool settle_name(struct connection *connection, const struct host *claimed,
+                        const char *where)
+{
+    SCOPED_BUFFER detail = {0};
+    struct host guess = connection->host;
+    enum reason reason =
+        claimed ? route_claim(connection, claimed, where, &detail) : REASON_ALLOWED;
+    connection->by_address = false;
+    if (reason == REASON_ALLOWED)
+        reason = connection->decision.reason;
+    if (reason == REASON_ALLOWED && connection->origin &&
+        (connection->decision.inspect || !origin_suits(connection, &guess))) {
+        if (connection->tunnel.inbound.bytes) {
+            buffer_printf(&detail, "%s had already answered", guess.text);
+            reason = REASON_NAME_MISMATCH;
+        }
+        stream_close(connection->origin, STREAM_BROKEN);
+        connection->origin = NULL;
+    }
+    if (reason != REASON_ALLOWED)
+        connection_refuse(connection, reason, buffer_size(&detail) ? buffer_text(&detail) : NULL);
+    return reason == REASON_ALLOWED;
+}
+
+static void read_hello(struct connection *connection)
+{
+    struct hello hello;
+    if (connection->dialect != DIALECT_TLS && connection->tunnel.outbound.held)
+        connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
+    connection->dialect = DIALECT_TLS;
+    enum parse parsed = hello_parse(stream_input(connection->client), &hello);
+    if (parsed == PARSE_BAD) {
+        connection_refuse(connection, REASON_BAD_REQUEST, hello.problem);
+    } else if (parsed == PARSE_MORE) {
+        if (!connection_client_left(connection) && !timer_running(&connection->deadline))
+            connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
+    } else if (settle_name(connection, hello.named ? &hello.name : NULL, "TLS server name")) {
+        if (connection->decision.inspect)
+            inspect_tls(connection);
+        else
+            start_tunnel(connection);
+    }
+}
+
+/* Whether the bytes begin with a method and a space. */
+static enum parse look_for_http(struct slice input)
+{
+    struct slice method, rest;
+    bool spaced = slice_split(slice_head(input, METHOD_LIMIT), ' ', &method, &rest);
+    for (size_t i = 0; i < method.size; i++)
+        if ((method.data[i] < 'A' || method.data[i] > 'Z') && method.data[i] != '-')
+            return PARSE_BAD;
+    if (spaced)
+        return method.size ? PARSE_DONE : PARSE_BAD;
+    return input.size < METHOD_LIMIT ? PARSE_MORE : PARSE_BAD;
+}
+
+/* Any protocol may pass here, so nothing is waited for. A Host that is in plain sight must agree.
+ */
+static void open_raw(struct connection *connection)
+{
+    SCOPED_ARENA arena = {0};
+    struct http1_scanner scanner = {0};
+    struct http_message request;
+    struct slice head;
+    struct host host;
+    uint16_t port = 0;
+    bool visible =
+        !connection->decision.rule->raw &&
+        http1_scan_head(&scanner, stream_input(connection->client), &head) == PARSE_DONE &&
+        !http1_parse_request(&arena, head, &request) && !request.authority.size &&
+        !host_parse_authority(http_get(&request.fields, "host"), &host, &port);
+    connection->dialect =
+        visible && !connection->tunnel.inbound.bytes ? DIALECT_HTTP : DIALECT_NONE;
+    if (!settle_name(connection, visible ? &host : NULL, "Host"))
+        return;
+    connection->dialect = DIALECT_NONE;
+    if (connection->decision.raw)
+        start_tunnel(connection);
+    else
+        http1_serve(connection);
+}
+
+static void open_web(struct connection *connection)
+{
+    struct slice input = stream_input(connection->client);
+    enum parse http = look_for_http(input);
+    bool allowed = decision_allows(&connection->decision);
+    if (http == PARSE_DONE)
+        http1_serve(connection);
+    else if (!allowed && (http == PARSE_BAD || connection->client->input_end))
+        refuse_as_decided(connection);
+    else if (http == PARSE_BAD)
+        connection_refuse(connection, REASON_WRONG_PROTOCOL, NULL);
+    else
+        connection_client_left(connection);
+}
+
+static void read_opening(struct connection *connection)
+{
+    struct slice input = stream_input(connection->client);
+    if (hello_begins(input)) {
+        connection_continue(connection, read_hello);
+    } else if (!connection->decision.raw) {
+        open_web(connection);
+    } else if (input.size || connection->client->input_end) {
+        open_raw(connection);
+    } else {
+        /* The server may speak first. */
+        if (!connection->tunnel.outbound.held)
+            connection_limit_time(connection, CONNECTION_RECORD_BY_MS, record_tunnel);
+        connection->tunnel.outbound.held = true;
+        relay(connection);
+    }
+}
+
+void route_begin(struct connection *connection, const struct host *host, uint16_t port)
+{
+    connection->host = *host;
+    connection->port = port;
+    if (host->is_address) {
+        connection->by_address = connection->has_aim = true;
+        connection->aim = host->address;
+        connection->host = view_name_address(connection->proxy->view, &host->address, port);
+    }
+    decide(connection);
+
+    bool allowed = decision_allows(&connection->decision);
+    bool awaits_answer = connection->via != VIA_TRANSPARENT;
+    if (allowed && (awaits_answer || connection->decision.raw)) {
+        dial(connection);
+    } else if (awaits_answer) {
+        refuse_as_decided(connection);
+    } else {
+        connection->step = read_opening;
+        connection_limit_time(connection, allowed ? CONNECTION_HANDSHAKE_MS : LAST_WORDS_MS,
+                              allowed ? NULL : refuse_as_decided);
+    }
+}

@@ -1,0 +1,16 @@
+/* Settles which host a connection is for, has it judged, and tunnels or inspects it. */
+#pragma once
+
+#include "proxy/connection.h"
+
+void route_begin(struct connection *connection, const struct host *host, uint16_t port);
+
+/*
+ * Takes a name that the client said, in a TLS hello or a Host. The first may choose among the
+ * names that the client's address was issued for; after that, all must be the same.
+ *
+ * Returns REASON_ALLOWED if the names agree; `decision` then has the verdict on the name.
+ * Otherwise it returns the refusal, and appends its particulars to `detail`.
+ */
+enum reason route_claim(struct connection *connection, const struct host *claimed,
+                        const char *where, struct buffer *detail);

@@ -1,0 +1,111 @@
+#include "proxy/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+static const unsigned char PROTOCOLS[] = "\x08http/1.1";
+
+static SSL_CTX *create_context(const SSL_METHOD *method)
+{
+    SSL_CTX *context = memory_checked(SSL_CTX_new(method));
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    /* A resumed session would be state that sandboxes share. */
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_options(context,
+                        SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    return context;
+}
+
+static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *chosen_size,
+                           const unsigned char *offered, unsigned offered_size, void *unused)
+{
+    if (SSL_select_next_proto((unsigned char **)chosen, chosen_size, PROTOCOLS,
+                              sizeof PROTOCOLS - 1, offered,
+                              offered_size) == OPENSSL_NPN_NEGOTIATED)
+        return SSL_TLSEXT_ERR_OK;
+    return SSL_TLSEXT_ERR_NOACK;
+}
+
+static EVP_PKEY *leaf_key(struct tls_contexts *contexts)
+{
+    if (!contexts->leaf_key)
+        contexts->leaf_key = memory_checked(EVP_EC_gen("P-256"));
+    return contexts->leaf_key;
+}
+
+void tls_write_public_point(struct tls_contexts *contexts, struct buffer *out)
+{
+    unsigned char *point = NULL;
+    size_t size = EVP_PKEY_get1_encoded_public_key(leaf_key(contexts), &point);
+    buffer_add(out, slice_make(point, size));
+    OPENSSL_free(point);
+}
+
+static SSL *discard(SSL *tls)
+{
+    SSL_free(tls);
+    ERR_clear_error();
+    return NULL;
+}
+
+SSL *tls_accept(struct tls_contexts *contexts, X509 *certificate)
+{
+    if (!contexts->accepting) {
+        contexts->accepting = create_context(TLS_server_method());
+        SSL_CTX_set_mode(contexts->accepting, SSL_MODE_NO_AUTO_CHAIN);
+        SSL_CTX_set_alpn_select_cb(contexts->accepting, choose_protocol, NULL);
+    }
+    SSL *tls = SSL_new(contexts->accepting);
+    if (!tls || !SSL_use_cert_and_key(tls, certificate, leaf_key(contexts), NULL, 1))
+        return discard(tls);
+    SSL_set_accept_state(tls);
+    return tls;
+}
+
+static void load_roots(SSL_CTX *context, struct slice roots)
+{
+    BIO *input = memory_checked(BIO_new_mem_buf(roots.data, (int)roots.size));
+    /* One root that OpenSSL dislikes must not hide those after it. */
+    while (BIO_pending(input) > 0) {
+        X509 *root = PEM_read_bio_X509(input, NULL, NULL, NULL);
+        if (root)
+            X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
+        X509_free(root);
+    }
+    BIO_free(input);
+    ERR_clear_error();
+}
+
+static bool expect_peer(SSL *tls, const struct host *host)
+{
+    X509_VERIFY_PARAM *expected = SSL_get0_param(tls);
+    if (host->is_address)
+        return X509_VERIFY_PARAM_set1_ip_asc(expected, host->text);
+    X509_VERIFY_PARAM_set_hostflags(expected, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return host->text[0] && X509_VERIFY_PARAM_set1_host(expected, host->text, 0) &&
+           SSL_set_tlsext_host_name(tls, host->text);
+}
+
+SSL *tls_connect(struct tls_contexts *contexts, const struct host *host)
+{
+    if (!contexts->connecting) {
+        contexts->connecting = create_context(TLS_client_method());
+        SSL_CTX_set_verify(contexts->connecting, SSL_VERIFY_PEER, NULL);
+        load_roots(contexts->connecting, contexts->roots);
+    }
+    SSL *tls = SSL_new(contexts->connecting);
+    if (!tls || !expect_peer(tls, host) ||
+        SSL_set_alpn_protos(tls, PROTOCOLS, sizeof PROTOCOLS - 1) != 0)
+        return discard(tls);
+    SSL_set_connect_state(tls);
+    return tls;
+}
+
+void tls_contexts_free(struct tls_contexts *contexts)
+{
+    SSL_CTX_free(contexts->accepting);
+    SSL_CTX_free(contexts->connecting);
+    EVP_PKEY_free(contexts->leaf_key);
+}

@@ -1,0 +1,26 @@
+/*
+ * Relays bytes between two plain streams inside the kernel, with splice().
+ *
+ * Each direction ends by itself, so half-close passes through. A direction reads only when all
+ * that it read before has been taken, and holds a pipe only while bytes wait in it.
+ */
+#pragma once
+
+#include "io/stream.h"
+
+struct flow {
+    uint64_t bytes;
+    enum stream_end ended;
+    bool held; /* the owner is still looking at the source's first bytes */
+    int pipe[2];
+    size_t piped; /* the pipe is valid only while this is above 0 */
+};
+
+/* Zeroed is ready. */
+struct tunnel {
+    struct flow outbound, inbound;
+};
+
+/* Call whenever either stream wakes. Returns STREAM_OPEN, or how to close both. */
+enum stream_end tunnel_pump(struct tunnel *tunnel, struct stream *client, struct stream *origin);
+void tunnel_free(struct tunnel *tunnel);
