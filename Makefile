@@ -1,0 +1,101 @@
+# `make` builds build/exitgate. `make help` lists the other targets.
+
+VERSION := 0.1.0
+BUILD ?= build
+# Only Debian's own Python sees Debian's Python packages.
+PYTHON ?= /usr/bin/python3
+MAKEFLAGS += --jobs=$(shell nproc) --output-sync=none --no-print-directory
+
+LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Werror -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef \
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wimplicit-fallthrough \
+	-Wno-unused-parameter -Wno-missing-field-initializers
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing \
+	-ftrivial-auto-var-init=zero \
+	$(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-fcf-protection) \
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
+SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DEXITGATE_VERSION='"$(VERSION)"' -Isrc \
+	$(shell pkg-config --cflags $(LIBRARIES))
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS)
+LINK = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+LINK_LIBRARIES = $(shell pkg-config --libs $(LIBRARIES))
+
+SOURCES := $(wildcard src/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
+C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
+SCRIPTS := .ci/run scripts/install-packages lab/enter
+SANITIZED := build/sanitized
+
+.PHONY: all help packages-build packages-demo packages-test packages-lint packages-bench \
+	sanitized demo test test-unit test-end-to-end lint format bench clean
+
+all: $(BUILD)/exitgate ## build build/exitgate
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 18
+
+packages-build packages-demo packages-test packages-lint packages-bench:
+	@scripts/install-packages $(@:packages-%=%)
+
+$(BUILD)/%.o: %.c Makefile | packages-build
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/exitgate: $(OBJECTS)
+	@echo "link $@"
+	@$(LINK) $^ $(LINK_LIBRARIES) -o $@
+
+$(UNIT_OBJECTS): | packages-test
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(OBJECTS))
+	@echo "link $@"
+	@$(LINK) $^ $(LINK_LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/bench-load: $(BUILD)/bench/load.o
+	@$(LINK) $^ -o $@
+
+sanitized: packages-test
+	@$(MAKE) BUILD=$(SANITIZED) SANITIZE=address,undefined CFLAGS='-O1 -g -fno-omit-frame-pointer' \
+		$(SANITIZED)/exitgate $(SANITIZED)/unit-tests
+
+demo: all packages-demo ## show it at work, in a lab with no internet
+	@lab/enter $(PYTHON) -m lab.demo $(BUILD)/exitgate
+
+test: test-unit ## run every test, against the plain and the sanitized build
+	@$(MAKE) test-end-to-end
+
+test-unit: sanitized ## run the unit tests
+	$(SANITIZED)/unit-tests
+
+# Each build gets a lab of its own, so the two run side by side.
+test-end-to-end: all sanitized ## run the end-to-end tests
+	@$(MAKE) --output-sync=target end-to-end/$(BUILD) end-to-end/$(SANITIZED)
+
+end-to-end/%:
+	EXITGATE=$*/exitgate lab/enter $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+lint: packages-lint $(patsubst %,tidy/%,$(filter %.c,$(C_FILES))) ## run every linter
+	clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) scripts/check_includes.py
+	$(PYTHON) -m flake8
+	$(PYTHON) -m mypy
+	shellcheck $(SCRIPTS)
+
+tidy/%: packages-lint
+	@echo "clang-tidy $*"
+	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+
+format: packages-lint ## format the C sources
+	clang-format -i $(C_FILES)
+
+bench: all $(BUILD)/bench-load packages-bench ## measure it beside its peers
+	@lab/enter $(PYTHON) -m bench $(BUILD)
+
+clean: ## remove build/
+	rm -rf build
+
+-include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)

@@ -1,0 +1,71 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/spelling.h"
+#include "cli/cli.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(char **words);
+    const char *summary;
+} COMMANDS[] = {
+    {"run", command_run, "run a command behind its own gateway"},
+    {"serve", command_serve, "run the gateway as a daemon"},
+    {"check", command_check, "explain what a policy decides, offline"},
+    {"sandbox", command_sandbox, "print a served sandbox's environment"},
+    {"log", command_log, "read the record"},
+};
+
+static void print_usage(FILE *to)
+{
+    fputs("Usage: exitgate COMMAND [ARGUMENT]...\n\n"
+          "An egress gateway and credential broker for sandboxes.\n\n",
+          to);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        fprintf(to, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fputs("\nEach command has its own --help. Example:\n"
+          "  exitgate run --allow example.org -- curl https://example.org/\n",
+          to);
+}
+
+/* Otherwise the record or a socket could become descriptor 2, and get our messages. */
+static void fill_standard_descriptors(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(EXIT_USAGE);
+}
+
+int main(int count, char **words)
+{
+    process_remember_arguments(count, words);
+    fill_standard_descriptors();
+    signal(SIGCHLD, SIG_DFL); /* if it came ignored, children could not be waited for */
+    if (count < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (slice_among(slice_of(words[1]), (const char *const[]){"--help", "-h", "help", NULL})) {
+        print_usage(stdout);
+        return EXIT_YES;
+    }
+    if (strcmp(words[1], "--version") == 0) {
+        puts("exitgate " EXITGATE_VERSION);
+        return EXIT_YES;
+    }
+
+    struct spelling spelling = {.typed = words[1]};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (strcmp(words[1], COMMANDS[i].name) == 0)
+            return COMMANDS[i].run(words + 2);
+        spelling_consider(&spelling, COMMANDS[i].name);
+    }
+    if (spelling.best)
+        say("unknown command `%s`; did you mean `%s`?", words[1], spelling.best);
+    else
+        say("unknown command `%s`; see exitgate --help", words[1]);
+    return EXIT_USAGE;
+}

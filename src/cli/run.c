@@ -1,0 +1,74 @@
+#include "gateway/run.h"
+
+#include "base/file.h"
+#include "cli/cli.h"
+#include "jail/job.h"
+
+struct run_flags {
+    struct policy_flags policy;
+    struct run_config added;
+    struct sandbox_config sandbox;
+    struct run_options options;
+};
+
+static bool parse(char **words, struct arena *arena, struct run_flags *flags, struct error *error)
+{
+    const struct flag table[] = {
+        POLICY_FLAGS(&flags->policy),
+        {"hide", 0, "PATH", "also hide this file or folder", .values = &flags->added.hide},
+        {"expose", 0, "PATH", "show one that is hidden by default", .values = &flags->added.expose},
+        {"keep-env", 0, "NAME", "keep a variable that looks like a secret",
+         .values = &flags->added.keep_env},
+        {"log", 0, "FILE", "append the record here", .value = &flags->options.record_path},
+        {"name", 0, "NAME", "the sandbox's name in the record", .value = &flags->sandbox.name},
+        {"quiet", 'q', NULL, "print no refusals or notes", .set = &flags->options.quiet},
+        {0},
+    };
+    const struct syntax syntax = {
+        "run [FLAG]... -- COMMAND [ARGUMENT]...",
+        "Runs a command whose only way out is the gateway, and exits as the command did.",
+        "GH_TOKEN=... exitgate run --secret GH_TOKEN@api.github.com -- gh api user",
+        table,
+        .command_follows = true,
+    };
+    text_list command = {0};
+    if (!cli_parse(&syntax, words, arena, &command, error))
+        return false;
+    if (!command.count)
+        return FAIL(error, "no command to run; usage: exitgate %s", syntax.usage);
+    *VECTOR_ADD(arena, &command) = NULL;
+    flags->options.command = (char *const *)command.items;
+    if (!flags->sandbox.name)
+        flags->sandbox.name = "run";
+    const char *problem = sandbox_name_check(flags->sandbox.name);
+    return !problem || FAIL(error, "--name: %s", problem);
+}
+
+static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, struct error *error)
+{
+    struct policy *policy = cli_load_policy(&flags->policy, error);
+    if (!policy)
+        return false;
+    struct arena *arena = &policy->arena;
+    VECTOR_EACH (path, &flags->added.hide)
+        *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", *path);
+    VECTOR_EACH (path, &flags->added.expose)
+        *VECTOR_ADD(arena, &policy->run.expose) = path_resolve(arena, ".", *path);
+    VECTOR_EACH (name, &flags->added.keep_env)
+        *VECTOR_ADD(arena, &policy->run.keep_env) = *name;
+    return gateway_add_sandbox(gateway, &flags->sandbox, policy, error);
+}
+
+int command_run(char **words)
+{
+    SCOPED_ARENA arena = {0};
+    struct run_flags flags = {0};
+    struct gateway gateway = {0};
+    struct error error;
+    bool ready = parse(words, &arena, &flags, &error) &&
+                 gateway_open(&gateway, flags.policy.config, &error) &&
+                 add_sandbox(&gateway, &flags, &error);
+    int status = ready ? run_gateway(&gateway, &flags.options) : 0;
+    gateway_free(&gateway);
+    return ready ? job_mirror_end(status) : cli_fail(&error, RUN_BAD_INPUT);
+}

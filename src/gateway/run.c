@@ -1,0 +1,169 @@
+#include "gateway/run.h"
+
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "broker/roots.h"
+#include "gateway/run_environment.h"
+#include "gateway/state.h"
+#include "gateway/supervisor.h"
+#include "jail/job.h"
+
+struct run {
+    struct gateway *gateway;
+    struct sandbox *sandbox;
+    const struct run_options *options;
+    struct hidden hidden;
+    struct jail jail;
+    struct job job;
+    bool job_started;
+    struct supervisor supervisor;
+};
+
+static const char *new_record_path(struct arena *arena, const char *state)
+{
+    char started[sizeof "20261225T040000Z"];
+    time_t now = time(NULL);
+    struct tm fields;
+    strftime(started, sizeof started, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &fields));
+    uint32_t tag = 0;
+    memory_randomize(&tag, sizeof tag);
+    return arena_printf(arena, "%s/%s-%08x.jsonl", state_runs_folder(arena, state), started, tag);
+}
+
+/* Everything that comes before the first fork. */
+static bool prepare(struct run *run, struct error *error)
+{
+    struct gateway *gateway = run->gateway;
+    struct arena *arena = &gateway->arena;
+    const char *state = gateway->config->state;
+    const char *record = run->options->record_path;
+    if (!roots_read(&gateway->config->upstream.ca_files, &gateway->roots, error))
+        return false;
+    if (!record_file_open(&run->supervisor.record, record ? record : new_record_path(arena, state),
+                          error))
+        return record ? false
+                      : FAIL(error, "%s; choose another place with --log FILE", error->text);
+
+    text_list own_paths = {0};
+    *VECTOR_ADD(arena, &own_paths) = state_private_folder(arena, state);
+    *VECTOR_ADD(arena, &own_paths) = state_runs_folder(arena, state);
+    hidden_plan(arena, rules_policy(run->sandbox->rules), &own_paths, &run->hidden);
+    return true;
+}
+
+static bool fork_children(struct run *run, struct error *error)
+{
+    struct jail_plan plan = {.command = run->options->command,
+                             .policy = rules_policy(run->sandbox->rules),
+                             .guard = &run->gateway->guard,
+                             .hidden = &run->hidden,
+                             .bundle_paths = ROOTS_SYSTEM_PATHS};
+    if (!roots_system_path())
+        return FAIL(error, "there is no %s to add the gateway's CA to; install ca-certificates",
+                    ROOTS_SYSTEM_PATHS[0]);
+    return jail_create(&run->jail, &plan, error) &&
+           supervisor_fork_worker(&run->supervisor, !run->options->quiet, error);
+}
+
+/* The CA and the mask key are new for each run, and never touch the disk. */
+static bool make_secrets(struct run *run, struct error *error)
+{
+    if (!supervisor_fetch_secrets(&run->supervisor, error) ||
+        !run_check_arguments(run->sandbox, run->options->command, error))
+        return false;
+    struct mask_key key;
+    memory_randomize(&key, sizeof key);
+    VECTOR_EACH (credential, &run->sandbox->credentials) {
+        SCOPED_BUFFER mask = {0};
+        mask_derive(&mask, &key, run->sandbox->config->name, credential->config->name,
+                    credential->real);
+        credential->mask = arena_text(&run->gateway->arena, buffer_slice(&mask));
+    }
+    supervisor_send_credentials(&run->supervisor);
+    run->supervisor.authority = authority_generate(error);
+    return run->supervisor.authority != NULL;
+}
+
+static void pass_socket(void *context, enum jail_socket kind, int fd)
+{
+    static const enum socket_role ROLES[] = {[JAIL_PROXY] = SOCKET_CAPTURED,
+                                             [JAIL_DNS_UDP] = SOCKET_DNS_UDP,
+                                             [JAIL_DNS_TCP] = SOCKET_DNS_TCP,
+                                             [JAIL_PACKET_LOG] = SOCKET_PACKET_LOG};
+    struct run *run = context;
+    supervisor_send_socket(&run->supervisor, 0, ROLES[kind], fd);
+}
+
+/* If the worker fails first, the command goes on with no network: killing it could lose work. */
+static void on_either_end(void *context)
+{
+    struct run *run = context;
+    if (run->job.ended)
+        supervisor_stop(&run->supervisor);
+    if (run->job.ended && !run->supervisor.worker)
+        loop_stop();
+}
+
+static bool launch(struct run *run, struct error *error)
+{
+    if (!jail_await(&run->jail, pass_socket, run, error) ||
+        !supervisor_await_worker(&run->supervisor, error))
+        return false;
+
+    SCOPED_BUFFER bundle = {0};
+    SCOPED_BUFFER environment = {0};
+    text_list removed = {0};
+    supervisor_write_bundle(&run->supervisor, &bundle);
+    run_write_environment(run->sandbox, roots_system_path(), &environment, &run->gateway->arena,
+                          &removed);
+    if (!run->options->quiet)
+        run_announce(&run->hidden, &removed);
+    VECTOR_EACH (path, &run->hidden.at_risk)
+        say("warning: %s is in a folder that the command works in, so if it is replaced, the new "
+            "file is visible for a moment; give it a folder of its own",
+            *path);
+
+    job_start(&run->job, &run->jail, on_either_end, run);
+    run->job_started = true;
+    return jail_launch(&run->jail, buffer_slice(&environment), buffer_slice(&bundle), error);
+}
+
+/* Returns 0 once the command is running. */
+static enum run_failure start(struct run *run, struct error *error)
+{
+    if (!prepare(run, error))
+        return RUN_BAD_INPUT;
+    if (!fork_children(run, error))
+        return RUN_NO_ISOLATION;
+    if (!make_secrets(run, error))
+        return RUN_BAD_INPUT;
+    return launch(run, error) ? 0 : RUN_NO_ISOLATION;
+}
+
+int run_gateway(struct gateway *gateway, const struct run_options *options)
+{
+    struct run run = {.gateway = gateway,
+                      .sandbox = &gateway->sandboxes.items[0],
+                      .options = options,
+                      .jail.link = -1};
+    supervisor_init(&run.supervisor, gateway, on_either_end, &run);
+    struct error error;
+    enum run_failure failure = start(&run, &error);
+    if (failure) {
+        say("%s%s", failure == RUN_NO_ISOLATION ? "the command was not run: " : "", error.text);
+        if (!options->record_path && run.supervisor.record.fd >= 0)
+            unlink(run.supervisor.record.path);
+    } else {
+        process_release_input_and_output();
+        loop_run();
+    }
+    if (run.job_started)
+        job_stop(&run.job);
+    jail_destroy(&run.jail);
+    supervisor_free(&run.supervisor);
+    return failure ? W_EXITCODE((int)failure, 0) : run.job.status;
+}

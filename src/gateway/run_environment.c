@@ -1,0 +1,68 @@
+#include "gateway/run_environment.h"
+
+#include <unistd.h>
+
+#include "jail/environment.h"
+
+static const struct credential *credential_in(const struct sandbox *sandbox, struct slice text)
+{
+    VECTOR_EACH (credential, &sandbox->credentials)
+        if (secret_is_in(credential->real, text))
+            return credential;
+    return NULL;
+}
+
+bool run_check_arguments(const struct sandbox *sandbox, char *const *command, struct error *error)
+{
+    for (; *command; command++) {
+        const struct credential *credential = credential_in(sandbox, slice_of(*command));
+        if (credential)
+            return FAIL(error,
+                        "the command line holds the real value of %s; let the sandbox expand it, "
+                        "as in: sh -c '... $%s ...'",
+                        credential->config->name, credential->config->name);
+    }
+    return true;
+}
+
+void run_write_environment(const struct sandbox *sandbox, const char *bundle_path,
+                           struct buffer *out, struct arena *arena, text_list *removed)
+{
+    struct environment environment = {arena};
+    for (char **entry = environ; *entry; entry++) {
+        struct slice name, value;
+        slice_split(slice_of(*entry), '=', &name, &value);
+        enum inheritance verdict = environment_judge(rules_policy(sandbox->rules), name, value);
+        if (verdict == INHERIT && credential_in(sandbox, value))
+            verdict = WITHHOLD_SECRET;
+        if (verdict == INHERIT)
+            *VECTOR_ADD(arena, &environment.entries) = *entry;
+        else if (verdict == WITHHOLD_SECRET)
+            *VECTOR_ADD(arena, removed) = arena_text(arena, name);
+    }
+    environment_trust(&environment, bundle_path);
+    VECTOR_EACH (credential, &sandbox->credentials)
+        environment_set(&environment, credential->config->name, credential->mask);
+    VECTOR_EACH (entry, &environment.entries)
+        buffer_add(out, slice_make(*entry, strlen(*entry) + 1));
+}
+
+static void add_clause(struct buffer *line, const char *verb, const text_list *names,
+                       const char *remedy)
+{
+    if (!names->count)
+        return;
+    buffer_printf(line, "%s%s", buffer_size(line) ? "; " : "", verb);
+    VECTOR_EACH (name, names)
+        buffer_printf(line, "%s %s", name == names->items ? "" : ",", *name);
+    buffer_printf(line, " (%s)", remedy);
+}
+
+void run_announce(const struct hidden *hidden, const text_list *removed)
+{
+    SCOPED_BUFFER line = {0};
+    add_clause(&line, "hid", &hidden->announced, "to show one: --expose PATH, or run.expose");
+    add_clause(&line, "removed", removed, "to keep one: --keep-env NAME, or run.keep_env");
+    if (buffer_size(&line))
+        say("%s", buffer_text(&line));
+}

@@ -1,0 +1,16 @@
+/* Keeps real secrets out of what the command starts with. Private to gateway/. */
+#pragma once
+
+#include "gateway/gateway.h"
+#include "jail/hidden.h"
+
+/* Fails if a real value is among the command's arguments, where the sandbox could read it. */
+MUST_CHECK bool run_check_arguments(const struct sandbox *sandbox, char *const *command,
+                                    struct error *error);
+
+/* Appends the environment for jail_launch(), and adds to `removed` the names that look secret. */
+void run_write_environment(const struct sandbox *sandbox, const char *bundle_path,
+                           struct buffer *out, struct arena *arena, text_list *removed);
+
+/* Says in one line what the command will not find, and how to let it. */
+void run_announce(const struct hidden *hidden, const text_list *removed);

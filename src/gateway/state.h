@@ -1,0 +1,27 @@
+/*
+ * The state folder: what `serve` keeps across restarts, and where `run` keeps its records.
+ * docs/serve.md has the layout. Whatever is missing is made on first use; what is damaged is an
+ * error.
+ */
+#pragma once
+
+#include "broker/authority.h"
+#include "broker/mask.h"
+#include "broker/swap.h"
+
+const char *state_private_folder(struct arena *arena, const char *state);
+const char *state_runs_folder(struct arena *arena, const char *state);
+const char *state_bundle_path(struct arena *arena, const char *state);
+const char *state_environment_path(struct arena *arena, const char *state, const char *sandbox);
+
+/* Makes the folder, and holds a lock on it while the keys are made or read. Returns it, or -1. */
+int state_lock(const char *state, struct error *error);
+
+/* Returns NULL on failure. */
+struct authority *state_load_authority(const char *state, struct error *error);
+MUST_CHECK bool state_load_mask_key(const char *state, struct mask_key *key, struct error *error);
+
+/* The first mask is kept, so that it outlives a rotation to a token of another shape. */
+MUST_CHECK bool state_load_mask(const char *state, const struct mask_key *key, const char *sandbox,
+                                struct credential *credential, struct arena *arena,
+                                struct error *error);

@@ -1,0 +1,50 @@
+/*
+ * The process that holds what is precious: the secrets' sources, the CA's key and the record's
+ * file. It reads no byte from a sandbox, and trusts its worker only as far as protocol.h allows.
+ */
+#pragma once
+
+#include "audit/record_file.h"
+#include "broker/authority.h"
+#include "gateway/gateway.h"
+#include "gateway/protocol.h"
+#include "io/outbox.h"
+
+struct supervisor {
+    struct gateway *gateway;
+    struct record_file record;
+    struct authority *authority; /* the caller sets it, and the supervisor frees it */
+
+    pid_t worker; /* 0 once it has ended */
+    int link;
+    struct watch link_watch;
+    struct outbox outbox;
+    struct timer patience;
+    bool stopping, failed;
+    loop_callback *on_end; /* the worker has ended, whether or not it was told to */
+    void *context;
+};
+
+/* Call supervisor_free() from here on, whatever fails. */
+void supervisor_init(struct supervisor *supervisor, struct gateway *gateway, loop_callback *on_end,
+                     void *context);
+void supervisor_free(struct supervisor *supervisor);
+
+/* Forks the worker and opens the loop. Nothing secret may have been read yet. */
+MUST_CHECK bool supervisor_fork_worker(struct supervisor *supervisor, bool notices,
+                                       struct error *error);
+MUST_CHECK bool supervisor_await_worker(struct supervisor *supervisor, struct error *error);
+
+/* Runs every secret's source. The masks are the caller's to fill in. */
+MUST_CHECK bool supervisor_fetch_secrets(struct supervisor *supervisor, struct error *error);
+/* Credentials go first, so that no request is served without them. */
+void supervisor_send_credentials(struct supervisor *supervisor);
+/* Takes over `fd`. */
+void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enum socket_role role,
+                            int fd);
+
+/* Appends what sandboxes should trust: the roots, and the gateway's CA. */
+void supervisor_write_bundle(const struct supervisor *supervisor, struct buffer *out);
+
+/* Has the worker write its last records and end. `on_end` follows. */
+void supervisor_stop(struct supervisor *supervisor);

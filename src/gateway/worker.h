@@ -1,0 +1,43 @@
+/* The process that reads every byte from sandboxes. It has no privileges and opens no files. */
+#pragma once
+
+#include "dns/server.h"
+#include "gateway/gateway.h"
+#include "gateway/interfaces.h"
+#include "gateway/protocol.h"
+#include "proxy/proxy.h"
+
+/* A sandbox's state in the worker. */
+struct tenant {
+    struct worker *worker;
+    const struct sandbox *sandbox; /* NULL for the tenant that stands for all unknown senders */
+    uint32_t index;
+    struct buffer record_fields;
+    struct view view;
+    struct proxy proxy;
+    struct dns_tcp_clients dns_clients;
+};
+
+struct worker {
+    struct gateway *gateway;
+    int link;
+    struct watch link_watch;
+    struct interfaces interfaces;
+    struct audit *audit;
+    struct dns_resolver *resolver;
+    struct tls_contexts tls;
+    struct tenant **tenants; /* each made on first use; the last is for unknown senders */
+    LIST_HEAD(, entrance) entrances;
+    struct timer drain_timer;
+    int64_t drain_until;
+};
+
+/* Runs in the forked child. With `notices`, each distinct refusal is also sent as a sentence. */
+__attribute__((noreturn)) void worker_main(struct gateway *gateway, int link, bool notices);
+
+/* An index past the sandboxes gives the tenant for unknown senders. */
+struct tenant *worker_tenant(struct worker *worker, uint32_t index);
+
+/* entrance.c: serves a socket that the supervisor handed over. */
+void entrance_open(struct worker *worker, uint32_t sandbox, enum socket_role role, int fd);
+void entrance_close_all(struct worker *worker);

@@ -1,0 +1,17 @@
+/* Works out which files the command may not see. mounts.c does the hiding. */
+#pragma once
+
+#include "config/policy.h"
+
+/* Every path exists, is absolute and, but for the last part of a `sealed` one, free of links. */
+struct hidden {
+    text_list covered;   /* shown as empty */
+    text_list exposed;   /* shown as they are, though a folder above them is covered */
+    text_list sealed;    /* secrets' files, whose folder is shown without them */
+    text_list announced; /* the usual credential files among `covered`, for telling the user */
+    text_list at_risk; /* secrets' files that can only be covered: the command works beside them */
+};
+
+/* `own_paths` are the gateway's, and are covered unless exposed. */
+void hidden_plan(struct arena *arena, const struct policy *policy, const text_list *own_paths,
+                 struct hidden *hidden);

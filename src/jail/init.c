@@ -1,0 +1,251 @@
+/* Process 1 of the sandbox: it sets the namespaces up, starts the command, and minds it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "jail/mounts.h"
+#include "jail/network.h"
+#include "jail/protocol.h"
+
+enum {
+    /* A signal that reached the whole process group this recently is not passed on again. */
+    ECHO_MS = 500,
+    /* Once the command has ended, what it left gets this long to finish cleaning up. */
+    GRACE_MS = 5000,
+    /* Of which this much comes before SIGTERM, if they were all just interrupted together. */
+    INTERRUPTED_MS = 2000,
+    UNWATCHED_POLL_MS = 100,
+};
+
+struct init {
+    int link, signals;
+    const struct jail_plan *plan;
+    struct arena arena;
+    char **command;
+    struct mounts mounts;
+    sigset_t original_mask;
+    mode_t original_umask;
+
+    pid_t child;
+    bool child_ended, alone;
+    int status;
+    int64_t received_at[NSIG];
+};
+
+static bool write_file(const char *path, const char *text)
+{
+    SCOPED_FD fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && file_write_all(fd, slice_of(text));
+}
+
+static bool map_user(struct init *init, uid_t uid, gid_t gid, struct error *error)
+{
+    return (write_file("/proc/self/setgroups", "deny") &&
+            write_file("/proc/self/uid_map", arena_printf(&init->arena, "%u %u 1", uid, uid)) &&
+            write_file("/proc/self/gid_map", arena_printf(&init->arena, "%u %u 1", gid, gid))) ||
+           FAIL(error, "cannot write the sandbox's uid_map: %m");
+}
+
+static bool set_up(struct init *init, uid_t uid, gid_t gid, struct error *error)
+{
+    if (map_user(init, uid, gid, error) && network_set_up(init->link, init->plan, error) &&
+        mounts_set_up(&init->mounts, init->plan->hidden, error))
+        return true;
+    if (errno == EPERM || errno == EACCES)
+        jail_explain_denial(error);
+    return false;
+}
+
+/* Says that the last step is done, and reads the file that comes with the next. */
+static void receive_file(const struct init *init, enum jail_message type, struct buffer *contents)
+{
+    struct message message;
+    if (!jail_send_number(init->link, JAIL_READY, 0) || !message_receive(init->link, &message, 0) ||
+        message.type != type || !file_read_all(message.fd, SIZE_MAX - 1, contents))
+        _exit(EXIT_FAILURE);
+    close(message.fd);
+}
+
+static bool show_bundle(struct init *init, struct error *error)
+{
+    SCOPED_BUFFER bundle = {0};
+    receive_file(init, JAIL_BUNDLE, &bundle);
+    for (const char *const *path = init->plan->bundle_paths; *path; path++)
+        if (!mounts_show(&init->mounts, *path, buffer_slice(&bundle), error))
+            return false;
+    return true;
+}
+
+__attribute__((noreturn)) static void execute(struct init *init, struct slice environment)
+{
+    VECTOR(char *) variables = {0};
+    for (struct slice variable; slice_next(&environment, '\0', &variable);)
+        *VECTOR_ADD(&init->arena, &variables) = arena_text(&init->arena, variable);
+    *VECTOR_ADD(&init->arena, &variables) = NULL;
+    environ = variables.items;
+
+    struct error error;
+    process_close_descriptors(-1);
+    umask(init->original_umask);
+    if (!process_drop_capabilities(&error)) {
+        say("%s", error.text);
+        _exit(126);
+    }
+    sigprocmask(SIG_SETMASK, &init->original_mask, NULL);
+    execvp(init->command[0], init->command);
+    int cause = errno;
+    say("%s: %s", init->command[0], cause == ENOENT ? "command not found" : strerror(cause));
+    _exit(cause == ENOENT ? 127 : 126);
+}
+
+static void reap(struct init *init)
+{
+    int status = 0;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
+        if (pid != init->child)
+            continue;
+        init->status = status;
+        init->child_ended = WIFEXITED(status) || WIFSIGNALED(status);
+        if (!init->child_ended)
+            jail_send_number(init->link, JAIL_CHANGED, status);
+    }
+    init->alone = pid < 0 && errno == ECHILD;
+}
+
+/* Ending this process ends the namespace. Better that than a secret left in view. */
+static void restore_covers(struct init *init)
+{
+    struct error error;
+    if (!mounts_restore(&init->mounts, &error)) {
+        say("%s; stopping the command", error.text);
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static void read_signals(struct init *init)
+{
+    struct signalfd_siginfo received;
+    while (read(init->signals, &received, sizeof received) > 0) {
+        if (received.ssi_signo == SIGCHLD)
+            reap(init);
+        else if (received.ssi_signo == SIGIO)
+            restore_covers(init);
+        else if (received.ssi_signo < NSIG)
+            init->received_at[received.ssi_signo] = clock_milliseconds();
+    }
+}
+
+static bool received_within(const struct init *init, int signal, int milliseconds)
+{
+    return init->received_at[signal] &&
+           clock_milliseconds() - init->received_at[signal] < milliseconds;
+}
+
+/*
+ * Ctrl-C or `kill -- -GROUP` reaches the command by itself, and must not reach it twice. This
+ * process is in the same group and gets its copy before the supervisor does, which tells them
+ * apart.
+ */
+static void relay_signal(struct init *init)
+{
+    struct message message;
+    if (!message_receive(init->link, &message, 0))
+        _exit(EXIT_FAILURE);
+    int signal = jail_message_number(&message);
+    if (signal <= 0 || signal >= NSIG)
+        return;
+    read_signals(init);
+    bool delivered = received_within(init, signal, ECHO_MS) && getpgid(init->child) == getpgid(0);
+    if (!delivered && !init->child_ended)
+        kill(init->child, signal);
+}
+
+static void wait_for_events(struct init *init, int milliseconds)
+{
+    struct pollfd watched[] = {{init->signals, POLLIN}, {init->link, POLLIN}};
+    if (!init->mounts.watching && (milliseconds < 0 || milliseconds > UNWATCHED_POLL_MS))
+        milliseconds = UNWATCHED_POLL_MS;
+    poll(watched, COUNT_OF(watched), milliseconds);
+    read_signals(init);
+    if (watched[1].revents)
+        relay_signal(init);
+    if (!init->mounts.watching)
+        restore_covers(init);
+}
+
+static void wait_until_alone(struct init *init, int64_t deadline)
+{
+    for (int64_t left; !init->alone && (left = deadline - clock_milliseconds()) > 0;)
+        wait_for_events(init, (int)left);
+}
+
+/* A shell may die of Ctrl-C at once, while the program that it ran is still cleaning up. */
+static void dismiss_the_rest(struct init *init)
+{
+    int64_t start = clock_milliseconds();
+    if (received_within(init, SIGINT, GRACE_MS) || received_within(init, SIGTERM, GRACE_MS) ||
+        received_within(init, SIGHUP, GRACE_MS))
+        wait_until_alone(init, start + INTERRUPTED_MS);
+    kill(-1, SIGTERM);
+    kill(-1, SIGCONT);
+    wait_until_alone(init, start + GRACE_MS);
+}
+
+/* The arguments and the environment are about to be wiped, and they hold the real secrets. */
+static void keep_command(struct init *init)
+{
+    VECTOR(char *) words = {0};
+    for (char *const *word = init->plan->command; *word; word++)
+        *VECTOR_ADD(&init->arena, &words) = arena_text(&init->arena, slice_of(*word));
+    *VECTOR_ADD(&init->arena, &words) = NULL;
+    init->command = words.items;
+}
+
+void jail_init_main(int link, const struct jail_plan *plan, uid_t uid, gid_t gid)
+{
+    struct init init = {.link = link, .plan = plan, .original_umask = umask(022)};
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    process_close_descriptors(link);
+    keep_command(&init);
+    process_retitle("sandbox-init");
+    sigset_t relayed;
+    jail_relayed_signals(&relayed);
+    sigprocmask(SIG_BLOCK, &relayed, &init.original_mask);
+    init.signals = signalfd(-1, &relayed, SFD_NONBLOCK | SFD_CLOEXEC);
+
+    struct error error;
+    if (!set_up(&init, uid, gid, &error) || !show_bundle(&init, &error)) {
+        message_send(link, &(struct message){JAIL_FAILED, slice_of(error.text), -1}, 0);
+        _exit(EXIT_FAILURE);
+    }
+    process_protect_memory();
+
+    struct buffer environment = {0};
+    receive_file(&init, JAIL_LAUNCH, &environment);
+    read_signals(&init); /* the command missed these, so it must get the supervisor's copies */
+    memset(init.received_at, 0, sizeof init.received_at);
+    init.child = fork();
+    if (init.child == 0)
+        execute(&init, buffer_slice(&environment));
+    if (init.child < 0 || init.signals < 0) {
+        say("cannot start the command: %m");
+        _exit(EXIT_FAILURE);
+    }
+    process_release_input_and_output();
+
+    while (!init.child_ended)
+        wait_for_events(&init, -1);
+    dismiss_the_rest(&init);
+    jail_send_number(link, JAIL_ENDED, init.status);
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,127 @@
+#include "jail/jail.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "jail/protocol.h"
+
+bool jail_send_number(int link, enum jail_message type, int number)
+{
+    return message_send(link, &(struct message){type, slice_make(&number, sizeof number), -1}, 0);
+}
+
+int jail_message_number(const struct message *message)
+{
+    int number = 0;
+    if (message->body.size == sizeof number)
+        memcpy(&number, message->body.data, sizeof number);
+    return number;
+}
+
+void jail_relayed_signals(sigset_t *signals)
+{
+    static const int OWN[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigfillset(signals);
+    for (size_t i = 0; i < COUNT_OF(OWN); i++)
+        sigdelset(signals, OWN[i]);
+}
+
+static bool setting_is(const char *path, const char *value)
+{
+    SCOPED_BUFFER contents = {0};
+    struct error ignored;
+    return file_read(path, 64, &contents, &ignored) &&
+           slice_is(slice_trim(buffer_slice(&contents)), value);
+}
+
+void jail_explain_denial(struct error *error)
+{
+    const char *cause =
+        "user namespaces may be blocked by a container's seccomp profile, or by AppArmor (as on "
+        "Ubuntu 24.04, through kernel.apparmor_restrict_unprivileged_userns)";
+    if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
+        cause = "AppArmor restricts user namespaces here "
+                "(kernel.apparmor_restrict_unprivileged_userns is 1, as on Ubuntu 24.04)";
+    else if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0"))
+        cause = "kernel.unprivileged_userns_clone is 0";
+    else if (setting_is("/proc/sys/user/max_user_namespaces", "0"))
+        cause = "user.max_user_namespaces is 0";
+    error_set(
+        error, "%s; %s%s", error->text, cause,
+        strstr(cause, "AppArmor")
+            ? "; the profile in deploy/apparmor/exitgate lifts AppArmor's limit for exitgate alone"
+            : "");
+}
+
+bool jail_create(struct jail *jail, const struct jail_plan *plan, struct error *error)
+{
+    int ends[2];
+    *jail = (struct jail){.link = -1};
+    if (!message_link(ends))
+        return FAIL(error, "cannot make a socket pair: %m");
+    SCOPED_FD inside = ends[1];
+    jail->link = ends[0];
+
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    long flags = CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | SIGCHLD;
+    long pid = syscall(SYS_clone, flags, 0L, 0L, 0L, 0L);
+    if (pid == 0)
+        jail_init_main(inside, plan, uid, gid);
+    if (pid > 0) {
+        jail->init = (pid_t)pid;
+        return true;
+    }
+    bool exhausted = errno == ENOSPC;
+    error_set(error, "cannot make the sandbox's namespaces: %s",
+              exhausted ? "a limit under /proc/sys/user is reached" : strerror(errno));
+    jail_explain_denial(error);
+    return false;
+}
+
+bool jail_await(struct jail *jail, void (*take)(void *context, enum jail_socket, int fd),
+                void *context, struct error *error)
+{
+    struct message message;
+    while (message_receive(jail->link, &message, 0)) {
+        if (message.type == JAIL_READY)
+            return true;
+        if (message.type != JAIL_SOCKET || message.body.size != 1 || !take)
+            return FAIL(error, "%.*s", SLICE_ARGS(message.body));
+        take(context, (enum jail_socket)message.body.data[0], message.fd);
+    }
+    return FAIL(error, "the sandbox's first process died while setting up");
+}
+
+/* A bundle or an environment may be larger than a message. */
+static bool send_as_file(int link, enum jail_message type, struct slice contents,
+                         struct error *error)
+{
+    SCOPED_FD fd = memfd_create("exitgate", MFD_CLOEXEC);
+    return (fd >= 0 && file_write_all(fd, contents) && lseek(fd, 0, SEEK_SET) == 0 &&
+            message_send(link, &(struct message){.type = type, .fd = fd}, 0)) ||
+           FAIL(error, "cannot reach the sandbox's first process: %m");
+}
+
+bool jail_launch(struct jail *jail, struct slice environment, struct slice trust_bundle,
+                 struct error *error)
+{
+    return send_as_file(jail->link, JAIL_BUNDLE, trust_bundle, error) &&
+           jail_await(jail, NULL, NULL, error) &&
+           send_as_file(jail->link, JAIL_LAUNCH, environment, error);
+}
+
+void jail_destroy(struct jail *jail)
+{
+    file_close(&jail->link);
+    if (jail->init > 0) {
+        kill(jail->init, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(jail->init, NULL, 0));
+    }
+    jail->init = 0;
+}

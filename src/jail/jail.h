@@ -1,0 +1,41 @@
+/*
+ * The namespaces that `exitgate run` puts a command in, as the supervisor sees them.
+ *
+ * The first process inside is a small init (init.c). It is cloned before any secret is read, sets
+ * the namespaces up while the supervisor prepares, and starts the command only when told to.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "jail/hidden.h"
+#include "rules/rules.h"
+
+struct jail_plan {
+    char *const *command;
+    const struct policy *policy;
+    const struct guard *guard;
+    const struct hidden *hidden;
+    const char *const *bundle_paths; /* where programs look for trusted roots, ending with NULL */
+};
+
+struct jail {
+    pid_t init;
+    int link;
+};
+
+/* The sockets that are made inside and served from outside. */
+enum jail_socket { JAIL_PROXY, JAIL_DNS_UDP, JAIL_DNS_TCP, JAIL_PACKET_LOG };
+
+MUST_CHECK bool jail_create(struct jail *jail, const struct jail_plan *plan, struct error *error);
+
+/* Waits for the set-up. `take` owns each descriptor. */
+MUST_CHECK bool jail_await(struct jail *jail, void (*take)(void *context, enum jail_socket, int fd),
+                           void *context, struct error *error);
+
+/* Starts the command. `environment` is NAME=VALUE strings, each ending in a NUL. */
+MUST_CHECK bool jail_launch(struct jail *jail, struct slice environment, struct slice trust_bundle,
+                            struct error *error);
+
+/* Ends all that is still inside, and waits for that. */
+void jail_destroy(struct jail *jail);

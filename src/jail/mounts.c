@@ -1,0 +1,217 @@
+#include "jail/mounts.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* Copies a mount tree, to be attached elsewhere. Links are not followed. */
+static int clone_tree(int folder, const char *name)
+{
+    return open_tree(folder, name,
+                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+}
+
+static bool attach(int tree, const char *path)
+{
+    return tree >= 0 && move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+}
+
+/* What is written to a cover would be lost, so it is refused instead. */
+static bool attach_read_only(int folder, const char *name, const char *path)
+{
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    SCOPED_FD tree = clone_tree(folder, name);
+    return tree >= 0 &&
+           mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only) ==
+               0 &&
+           attach(tree, path);
+}
+
+static const char *new_stage_name(struct mounts *mounts, struct arena *arena)
+{
+    return arena_printf(arena, "%u", ++mounts->staged_count);
+}
+
+/* Makes an empty file or folder on the stage, and the folders above it. */
+static bool stage_empty(const struct mounts *mounts, struct arena *arena, const char *name,
+                        bool folder)
+{
+    if (strchr(name, '/') && !stage_empty(mounts, arena, path_folder(arena, name), true))
+        return false;
+    int made = folder ? mkdirat(mounts->stage, name, 0755)
+                      : mknodat(mounts->stage, name, S_IFREG | 0600, 0);
+    return made == 0 || errno == EEXIST;
+}
+
+/* Puts what `source` is now at `name` inside the staged folder that covers `folder`. */
+static bool bring_back(const struct mounts *mounts, const char *staged, const char *folder,
+                       const char *name, int covered_folder)
+{
+    SCOPED_ARENA arena = {0};
+    const char *placeholder = arena_printf(&arena, "%s/%s", staged, name);
+    struct stat status;
+    if (fstatat(covered_folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno == ENOENT || errno == EACCES;
+    if (S_ISLNK(status.st_mode)) {
+        char target[PATH_MAX] = {0};
+        return readlinkat(covered_folder, name, target, sizeof target - 1) > 0 &&
+               symlinkat(target, mounts->stage, placeholder) == 0;
+    }
+    SCOPED_FD tree = clone_tree(covered_folder, name);
+    return tree >= 0 && stage_empty(mounts, &arena, placeholder, S_ISDIR(status.st_mode)) &&
+           attach(tree, arena_printf(&arena, "%s/%s", folder, name));
+}
+
+static bool cover(struct mounts *mounts, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+    if (status.st_dev == mounts->stage_device)
+        return true;
+
+    SCOPED_ARENA arena = {0};
+    SCOPED_FD original = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    const char *staged = new_stage_name(mounts, &arena);
+    if (!stage_empty(mounts, &arena, staged, S_ISDIR(status.st_mode)) ||
+        !attach_read_only(mounts->stage, staged, path))
+        return errno == ENOENT; /* it has just been replaced again, and another signal is due */
+    VECTOR_EACH (exposed, &mounts->hidden->exposed)
+        if (path_within(*exposed, path) && strcmp(*exposed, path) != 0 &&
+            !bring_back(mounts, staged, path, *exposed + strlen(path) + 1, original))
+            return false;
+    return true;
+}
+
+/* Shows the file's folder as it is now, without the file. Whatever takes its name stays unseen. */
+static bool seal(struct mounts *mounts, const char *path)
+{
+    SCOPED_ARENA arena = {0};
+    const char *folder = path_folder(&arena, path);
+    const char *staged = new_stage_name(mounts, &arena);
+    SCOPED_FD original = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = opendir(folder);
+    bool sealed = original >= 0 && stage_empty(mounts, &arena, staged, true) &&
+                  attach_read_only(mounts->stage, staged, folder);
+    for (const struct dirent *entry; sealed && listing && (entry = readdir(listing));) {
+        struct slice name = slice_of(entry->d_name);
+        if (!slice_is(name, ".") && !slice_is(name, "..") && !slice_is(name, path_name(path)))
+            sealed = bring_back(mounts, staged, folder, entry->d_name, original);
+    }
+    int cause = errno;
+    if (listing)
+        closedir(listing);
+    errno = cause;
+    return sealed;
+}
+
+bool mounts_restore(struct mounts *mounts, struct error *error)
+{
+    VECTOR_EACH (path, &mounts->hidden->covered)
+        if (!cover(mounts, *path))
+            return FAIL(error, "cannot hide %s: %m", *path);
+    return true;
+}
+
+/* dnotify, because closing an inotify descriptor would add some 10 ms to every run. */
+static bool watch_folders(const text_list *paths)
+{
+    SCOPED_ARENA arena = {0};
+    bool watching = true;
+    VECTOR_EACH (path, paths) {
+        int folder = open(path_folder(&arena, *path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        watching &= folder >= 0 && fcntl(folder, F_NOTIFY, DN_CREATE | DN_MULTISHOT) == 0;
+    }
+    return watching;
+}
+
+bool mounts_show(struct mounts *mounts, const char *path, struct slice contents,
+                 struct error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return true;
+    SCOPED_ARENA arena = {0};
+    const char *staged = new_stage_name(mounts, &arena);
+    SCOPED_FD file = openat(mounts->stage, staged, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    SCOPED_FD tree =
+        file >= 0 && file_write_all(file, contents) ? clone_tree(mounts->stage, staged) : -1;
+    return attach(tree, path) || FAIL(error, "cannot give the sandbox its own %s: %m", path);
+}
+
+static bool show_name_files(struct mounts *mounts, struct error *error)
+{
+    char hostname[HOST_NAME_MAX + 1] = "localhost";
+    gethostname(hostname, sizeof hostname - 1);
+    SCOPED_BUFFER hosts = {0};
+    buffer_printf(&hosts,
+                  "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 %s\n",
+                  hostname);
+    return mounts_show(mounts, "/etc/hosts", buffer_slice(&hosts), error) &&
+           mounts_show(mounts, "/etc/resolv.conf", SLICE("nameserver 127.0.0.1\noptions edns0\n"),
+                       error);
+}
+
+/* The stage is mounted on /proc, and the new /proc on top of it. */
+static bool mount_stage_and_proc(struct mounts *mounts, struct error *error)
+{
+    unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    struct stat status;
+    if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0 ||
+        mount("exitgate", "/proc", "tmpfs", flags, "mode=0700,size=64m") != 0 ||
+        (mounts->stage = open("/proc", O_PATH | O_CLOEXEC)) < 0 ||
+        fstat(mounts->stage, &status) != 0)
+        return FAIL(error, "cannot mount in the sandbox: %m");
+    mounts->stage_device = status.st_dev;
+    return mount("proc", "/proc", "proc", flags, NULL) == 0 ||
+           FAIL(error,
+                "cannot mount the sandbox's /proc: %m; in a container, /proc must be unmasked");
+}
+
+/* The kernel lets uid 0 write these with no capability, and some name programs for it to run. */
+static bool protect_kernel_settings(struct error *error)
+{
+    static const char *const PATHS[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq",
+                                        "/proc/bus", "/sys"};
+    for (size_t i = 0; geteuid() == 0 && i < COUNT_OF(PATHS); i++)
+        if (access(PATHS[i], F_OK) == 0 && !attach_read_only(AT_FDCWD, PATHS[i], PATHS[i]))
+            return FAIL(error, "cannot make %s read-only: %m", PATHS[i]);
+    return true;
+}
+
+/* The old working folder is on the mounts as they were, and ".." from it would lead under the
+ * covers. */
+static bool enter_again(const char *folder, bool was_reachable, const struct hidden *hidden,
+                        struct error *error)
+{
+    if (chdir(folder) == 0)
+        return true;
+    bool under_cover = was_reachable;
+    VECTOR_EACH (path, &hidden->covered)
+        under_cover |= path_within(folder, *path);
+    return !under_cover || FAIL(error, "the working folder %s is hidden; use --expose", folder);
+}
+
+bool mounts_set_up(struct mounts *mounts, const struct hidden *hidden, struct error *error)
+{
+    *mounts = (struct mounts){.stage = -1, .hidden = hidden};
+    char folder[PATH_MAX];
+    if (!getcwd(folder, sizeof folder))
+        return FAIL(error, "cannot find the working folder: %m");
+    bool reachable = access(folder, X_OK) == 0;
+
+    if (!mount_stage_and_proc(mounts, error) || !protect_kernel_settings(error))
+        return false;
+    mounts->watching = watch_folders(&hidden->covered);
+    VECTOR_EACH (path, &hidden->sealed)
+        if (!seal(mounts, *path))
+            return FAIL(error, "cannot hide %s: %m", *path);
+    return mounts_restore(mounts, error) && show_name_files(mounts, error) &&
+           enter_again(folder, reachable, hidden, error);
+}

@@ -1,0 +1,27 @@
+/*
+ * Sets up the sandbox's mount namespace, from inside. Private to jail/.
+ *
+ * Every cover comes from one small tmpfs, the stage, which no path in the sandbox leads to.
+ */
+#pragma once
+
+#include "jail/jail.h"
+
+struct mounts {
+    int stage;
+    dev_t stage_device;
+    unsigned staged_count;
+    const struct hidden *hidden;
+    bool watching; /* SIGIO arrives when a covered file may have been replaced */
+};
+
+/* On failure errno says why. */
+MUST_CHECK bool mounts_set_up(struct mounts *mounts, const struct hidden *hidden,
+                              struct error *error);
+
+/* Shows `contents` at `path`, if that exists, in place of a file or of a link. */
+MUST_CHECK bool mounts_show(struct mounts *mounts, const char *path, struct slice contents,
+                            struct error *error);
+
+/* Covers again whatever the host has replaced, since a cover goes with the file that it was on. */
+MUST_CHECK bool mounts_restore(struct mounts *mounts, struct error *error);

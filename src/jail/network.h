@@ -1,0 +1,7 @@
+/* Sets up the sandbox's network namespace, from inside. Private to jail/. */
+#pragma once
+
+#include "jail/jail.h"
+
+/* Sends each listening socket to the supervisor. On failure errno says why. */
+MUST_CHECK bool network_set_up(int link, const struct jail_plan *plan, struct error *error);
