@@ -1,0 +1,105 @@
+"""`make demo`: real curl and git behind the gateway, step by step."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+from lab import network
+from lab.git import GitServer
+from lab.world import World
+
+
+class Demo:
+    def __init__(self, binary: Path, folder: Path) -> None:
+        self.folder = folder
+        self.world = World(folder)
+        self.token = "ghp_" + secrets.token_hex(18)
+        self.environment = {
+            "PATH": f"{binary.parent}:{os.environ['PATH']}",
+            "HOME": str(folder),
+        }
+        self.steps = 0
+        (folder / "lab.yaml").write_text(
+            json.dumps({"state": "state", "upstream": self.world.upstream()})
+        )
+
+    def step(self, title: str) -> None:
+        self.steps += 1
+        heading = f"{self.steps}. {title}"
+        print(f"\n\033[1m{heading}\033[0m" if sys.stdout.isatty() else f"\n{heading}")
+
+    def shell(self, command: str, succeeds: bool = True) -> str:
+        print(f"   $ {command}")
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=30,
+        )
+        print(textwrap.indent(done.stdout.rstrip(), "     "))
+        self.observe((done.returncode == 0) == succeeds, f"It exited with {done.returncode}.")
+        return done.stdout
+
+    def run(self, arguments: str, succeeds: bool = True) -> str:
+        return self.shell(f"exitgate run -c lab.yaml --log record.jsonl {arguments}", succeeds)
+
+    def observe(self, holds: bool, sentence: str) -> None:
+        if not holds:
+            raise SystemExit(f"demo: this is not what should happen: {sentence}")
+        print(f"   {sentence}")
+
+
+def show_allowlist(demo: Demo) -> None:
+    origin, resolver = demo.world.origin, demo.world.resolver
+    demo.step("An allowed host works, with no proxy settings")
+    demo.run("--allow example.test -- curl -sS https://example.test/")
+
+    demo.step("Any other host is refused")
+    demo.run("--allow example.test -- curl -sS https://evil.test/", succeeds=False)
+    demo.observe("evil.test" not in resolver.asked, "The name was never even looked up.")
+
+    demo.step("An allowed name that leads to a private address is refused too")
+    resolver.records["intranet.test"] = [network.PRIVATE_V4]
+    demo.run("--allow intranet.test -- curl -sS http://intranet.test/", succeeds=False)
+    demo.observe(network.PRIVATE_V4 not in origin.connections, "The private service saw nothing.")
+
+
+def show_broker(demo: Demo) -> None:
+    git = GitServer(demo.folder / "repositories", demo.token)
+    git.create("acme/app")
+    demo.world.origin.handlers["/acme/"] = git
+    demo.environment["GH_TOKEN"] = demo.token
+
+    demo.step("The sandbox uses a token that it cannot read")
+    demo.shell("echo $GH_TOKEN")
+    output = demo.run(
+        "--secret GH_TOKEN@git.example.test -- sh -c "
+        "'echo $GH_TOKEN; git clone https://me:$GH_TOKEN@git.example.test/acme/app'"
+    )
+    demo.observe(demo.token not in output, "The sandbox held only a mask.")
+    demo.observe(git.logins[-1] == f"me:{demo.token}", f"The git server got {git.logins[-1]}.")
+    del demo.environment["GH_TOKEN"]
+
+
+def main() -> None:
+    print("The lab has no uplink. lab.yaml points the gateway at its mock DNS server and CA.")
+    with tempfile.TemporaryDirectory() as folder:
+        demo = Demo(Path(sys.argv[1]).resolve(), Path(folder))
+        show_allowlist(demo)
+        show_broker(demo)
+        demo.step("Every decision is in the record")
+        record = demo.shell("exitgate log record.jsonl")
+        demo.observe(demo.token not in record, "It names the secret, and never holds its value.")
+
+
+if __name__ == "__main__":
+    main()
