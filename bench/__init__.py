@@ -1,0 +1,1 @@
+"""`make bench`: the CPU that exitgate and its peers spend on the same work, in the sealed lab."""
