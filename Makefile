@@ -4,7 +4,9 @@ VERSION := 0.1.0
 BUILD ?= build
 # Only Debian's own Python sees Debian's Python packages.
 PYTHON ?= /usr/bin/python3
-MAKEFLAGS += --jobs=$(shell nproc) --output-sync=none --no-print-directory
+# Public registries and test vectors to compare with. The tests that read them skip without them.
+DATA ?= ../shared/data
+MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc)) --no-print-directory
 
 LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2
 
@@ -69,14 +71,14 @@ test: test-unit ## run every test, against the plain and the sanitized build
 	@$(MAKE) test-end-to-end
 
 test-unit: sanitized ## run the unit tests
-	$(SANITIZED)/unit-tests
+	EXITGATE_DATA=$(DATA) $(SANITIZED)/unit-tests
 
 # Each build gets a lab of its own, so the two run side by side.
 test-end-to-end: all sanitized ## run the end-to-end tests
 	@$(MAKE) --output-sync=target end-to-end/$(BUILD) end-to-end/$(SANITIZED)
 
 end-to-end/%:
-	EXITGATE=$*/exitgate lab/enter $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	EXITGATE=$*/exitgate EXITGATE_DATA=$(DATA) lab/enter $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
 lint: packages-lint $(patsubst %,tidy/%,$(filter %.c,$(C_FILES))) ## run every linter
 	clang-format --dry-run --Werror $(C_FILES)
@@ -93,7 +95,7 @@ format: packages-lint ## format the C sources
 	clang-format -i $(C_FILES)
 
 bench: all $(BUILD)/bench-load packages-bench ## measure it beside its peers
-	@lab/enter $(PYTHON) -m bench $(BUILD)
+	@lab/enter $(PYTHON) -m bench $(BUILD) $(BENCH_FLAGS)
 
 clean: ## remove build/
 	rm -rf build

@@ -72,13 +72,28 @@ class Network:
             )
 
     @contextlib.contextmanager
-    def internet(self) -> Iterator[None]:
-        """Sockets and processes that this thread makes meanwhile belong to the mock internet."""
-        call(libc.setns(self.outside, CLONE_NEWNET))
+    def inside(self, namespace: int) -> Iterator[None]:
+        """Sockets and processes that this thread makes meanwhile belong to that namespace."""
+        call(libc.setns(namespace, CLONE_NEWNET))
         try:
             yield
         finally:
             call(libc.setns(self.gateway, CLONE_NEWNET))
+
+    def internet(self) -> contextlib.AbstractContextManager[None]:
+        return self.inside(self.outside)
+
+    @contextlib.contextmanager
+    def without_ipv6(self) -> Iterator[None]:
+        """Meanwhile, the gateway has no IPv6 address."""
+        ip(f"address delete {GATEWAY_V6}/64 dev uplink")
+        try:
+            yield
+        finally:
+            ip(
+                f"address add {GATEWAY_V6}/64 dev uplink nodad",
+                "route replace ::/0 via 2001:db8:ffff::2",
+            )
 
     def bind(self, port: int, kind: int = socket.SOCK_STREAM, address: str = "::") -> socket.socket:
         """A socket in the mock internet, by default on every address of both families."""

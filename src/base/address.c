@@ -95,7 +95,7 @@ static uint8_t prefix_mask(unsigned prefix, unsigned index)
 {
     if (prefix >= 8 * (index + 1))
         return 0xff;
-    return prefix <= 8 * index ? 0 : (uint8_t)(0xff00 >> (prefix - 8 * index));
+    return (uint8_t)(prefix <= 8 * index ? 0 : 0xff00 >> (prefix - 8 * index));
 }
 
 const char *range_parse(struct slice text, struct range *range)

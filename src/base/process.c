@@ -60,9 +60,13 @@ void process_release_input_and_output(void)
 
 bool process_drop_capabilities(struct error *error)
 {
-    /* Only a privileged process may shrink its bounding set; no_new_privs binds any other. */
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
-        continue;
+    /*
+     * no_new_privs is what binds; only a privileged process may also shrink its bounding set. Two
+     * stay in it, since a program marked with one, as ping is, could otherwise not even start.
+     */
+    for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
+        if (capability != CAP_NET_RAW && capability != CAP_NET_BIND_SERVICE)
+            prctl(PR_CAPBSET_DROP, capability);
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
     if (syscall(SYS_capset, &header, none) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)

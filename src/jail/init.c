@@ -85,6 +85,14 @@ static bool show_bundle(struct init *init, struct error *error)
     return true;
 }
 
+static bool is_on_path(struct arena *arena, const char *name)
+{
+    for (struct slice rest = slice_of(getenv("PATH")), folder; slice_next(&rest, ':', &folder);)
+        if (access(arena_printf(arena, "%.*s/%s", SLICE_ARGS(folder), name), F_OK) == 0)
+            return true;
+    return false;
+}
+
 __attribute__((noreturn)) static void execute(struct init *init, struct slice environment)
 {
     VECTOR(char *) variables = {0};
@@ -103,6 +111,10 @@ __attribute__((noreturn)) static void execute(struct init *init, struct slice en
     sigprocmask(SIG_SETMASK, &init->original_mask, NULL);
     execvp(init->command[0], init->command);
     int cause = errno;
+    /* A folder on the PATH that cannot be searched reads as EACCES too. */
+    if (cause == EACCES && !strchr(init->command[0], '/') &&
+        !is_on_path(&init->arena, init->command[0]))
+        cause = ENOENT;
     say("%s: %s", init->command[0], cause == ENOENT ? "command not found" : strerror(cause));
     _exit(cause == ENOENT ? 127 : 126);
 }

@@ -1,0 +1,92 @@
+"""Fixtures. The tests run in the sealed lab, against the binary that $EXITGATE names."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from lab.server import Server
+from lab.world import World
+
+pytest.register_assert_rewrite("gateways", "harness", "wire")
+
+from gateways import PATHS, start  # noqa: E402
+from harness import Clock, Harness  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def base():
+    """A folder that every user can read, with the binary in it."""
+    with tempfile.TemporaryDirectory(prefix="exitgate-test-") as name:
+        os.chmod(name, 0o755)
+        shutil.copy(os.environ["EXITGATE"], Path(name, "exitgate"))
+        yield Path(name)
+
+
+@pytest.fixture(scope="session")
+def world(base):
+    return World(base)
+
+
+@pytest.fixture
+def origin(world):
+    return world.origin
+
+
+@pytest.fixture
+def resolver(world):
+    return world.resolver
+
+
+@pytest.fixture
+def user():
+    return "root"
+
+
+@pytest.fixture
+def gate(base, world, user):
+    world.origin.reset()
+    world.resolver.reset()
+    harness = Harness(base, world, user)
+    yield harness
+    harness.close()
+
+
+@pytest.fixture(params=PATHS)
+def via(request):
+    return request.param
+
+
+@pytest.fixture
+def gateway(gate, via):
+    """Starts a gateway for a policy. The test runs once for each way of reaching it."""
+    return lambda policy, **settings: start(gate, via, policy, **settings)
+
+
+@pytest.fixture
+def tcp_server(world):
+    """Serves a port of the mock internet with a function of the connection."""
+    servers = []
+
+    def listen(serve, port=9000):
+        servers.append(Server(world.network.bind(port), serve))
+        return servers[-1]
+
+    yield listen
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("EXITGATE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("there is no folder of reference data")
+    return Path(folder)
+
+
+@pytest.fixture
+def clock(gate):
+    return Clock(gate)

@@ -1,0 +1,202 @@
+"""Runs exitgate as a user would: in a folder of their own, with a clean environment."""
+
+import datetime
+import json
+import os
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+from lab.git import IDENTITY
+
+NOBODY = 65534
+TOKEN = "ghp_R3a1T0kenVa1ue9f8e7d6c5b4a3Zyxwvutsr"
+PYTHON = "/usr/bin/python3"
+
+both_users = pytest.mark.parametrize("user", ["root", "unprivileged"])
+
+
+def eventually(probe, seconds=10):
+    """Returns the first true value of probe()."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return value
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def child_named(pid, name):
+    named = (child for child in children(pid) if name in Path(f"/proc/{child}/comm").read_text())
+    return next(named, None)
+
+
+def has_second_user():
+    """Not in a lab that an unprivileged user made, which has only its own root."""
+    return int(Path("/proc/self/uid_map").read_text().split()[2]) > NOBODY
+
+
+class Harness:
+    def __init__(self, base, world, user):
+        self.world = world
+        self.binary = base / "exitgate"
+        self.home = Path(tempfile.mkdtemp(dir=base))
+        self.work = self.home / "work"
+        self.work.mkdir()
+        self.record = self.home / "record.jsonl"
+        self.settings = {"state": "state", "upstream": world.upstream()}
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.home),
+            # Freed memory that the sanitizer holds back would look like growth.
+            "ASAN_OPTIONS": "quarantine_size_mb=4",
+            **IDENTITY,
+        }
+        self.prefix = []
+        self.becomes_nobody = user != "root" and has_second_user()
+        if self.becomes_nobody:
+            self.prefix = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+        elif user != "root":
+            self.prefix = ["unshare", "--user", f"--map-user={NOBODY}", f"--map-group={NOBODY}"]
+        self.processes = []
+        self.stderr_files = []
+
+    def write(self, name, text):
+        """Makes a file. Its name is relative to the working folder."""
+        path = Path(os.path.normpath(self.work / name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def config(self):
+        return self.write("../gateway.yaml", json.dumps(self.settings))
+
+    def command(self, *words):
+        if self.becomes_nobody:
+            subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.home], check=True)
+        return [*self.prefix, *map(str, words)]
+
+    def execute(self, *words, timeout=60, **options):
+        """Runs any program to its end."""
+        options = {"cwd": self.work, "env": self.environment, "text": True, **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        done = subprocess.run(self.command(*words), capture_output=True, timeout=timeout, **options)
+        assert_no_fault(str(done.stderr))
+        return done
+
+    def spawn(self, *words, **options):
+        """Starts any program. Its stderr goes to the file `errors` of the result."""
+        errors = self.home / f"stderr-{len(self.stderr_files)}"
+        self.stderr_files.append(errors)
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **options}
+        with errors.open("w") as file:
+            process = subprocess.Popen(
+                self.command(*words), cwd=self.work, env=self.environment, stderr=file, **options
+            )
+        process.errors = errors
+        self.processes.append(process)
+        return process
+
+    def exitgate(self, *words, **options):
+        return self.execute(self.binary, *words, **options)
+
+    def run_words(self, flags="", policy=None):
+        words = [self.binary, "run", "-c", self.config(), "--log", self.record, *flags.split()]
+        if policy is not None:
+            words += ["-p", self.write("policy.yaml", policy).name]
+        return [*words, "--"]
+
+    def run(self, script, flags="", policy=None, **options):
+        """Runs a shell script under `exitgate run`."""
+        return self.execute(*self.run_words(flags, policy), "sh", "-c", script, **options)
+
+    def run_python(self, program, flags="", policy=None, **options):
+        program = textwrap.dedent(program)
+        return self.execute(*self.run_words(flags, policy), PYTHON, "-c", program, **options)
+
+    def start_run(self, script, flags="", policy=None, **options):
+        return self.spawn(*self.run_words(flags, policy), "sh", "-c", script, **options)
+
+    def serve(self, *flags):
+        self.settings.setdefault("audit", {"file": str(self.record)})
+        process = self.spawn(self.binary, "serve", "-c", self.config(), *flags)
+        eventually(lambda: "ready" in process.errors.read_text() or process.poll() is not None)
+        assert process.poll() is None, process.errors.read_text()
+        return process
+
+    def sandbox_environment(self, name):
+        done = self.exitgate("sandbox", "env", name, "-c", self.config(), "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def check(self, policy, *words):
+        path = self.write("policy.yaml", policy).name
+        done = self.exitgate("check", "-c", self.config(), "-p", path, "--json", *words)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def records(self, **wanted):
+        """The whole lines so far that have these fields."""
+        lines = self.record.read_text().split("\n")[:-1] if self.record.exists() else []
+        records = (json.loads(line) for line in lines)
+        return [one for one in records if all(one.get(key) == wanted[key] for key in wanted)]
+
+    def recorded(self, **wanted):
+        """Waits for a record with these fields."""
+        try:
+            return eventually(lambda: self.records(**wanted), 5)[0]
+        except AssertionError:
+            pytest.fail(f"no record has {wanted}:\n{self.record.read_text()[-4000:]}")
+
+    def close(self):
+        for process in reversed(self.processes):
+            with process:
+                process.terminate()
+                try:
+                    process.wait(20)
+                finally:
+                    process.kill()
+        errors = [path.read_text(errors="replace") for path in self.stderr_files]
+        shutil.rmtree(self.home)
+        for text in errors:
+            assert_no_fault(text)
+
+
+def assert_no_fault(stderr):
+    assert not re.search("Sanitizer|runtime error|died of SIG(SEGV|ABRT)", stderr), stderr
+
+
+def output(done):
+    """The standard output of a program that must have succeeded."""
+    assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+class Clock:
+    """Moves every clock of the programs that the harness starts from now on."""
+
+    def __init__(self, gate):
+        library = gate.home / "clock.so"
+        source = Path(__file__).with_name("clock.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+        self.seconds = 0
+        self.file = gate.home / "clock"
+        self.file.write_bytes(bytes(8))
+        gate.environment.update(LD_PRELOAD=str(library), CLOCK_OFFSET_FILE=str(self.file))
+        gate.environment["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+
+    def advance(self, **span):
+        self.seconds += int(datetime.timedelta(**span).total_seconds())
+        with self.file.open("r+b") as file:
+            file.write(struct.pack("q", self.seconds))

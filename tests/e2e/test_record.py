@@ -1,0 +1,101 @@
+"""The record, and `exitgate log`."""
+
+import datetime
+import json
+import socket
+
+import dns.message
+
+from gateways import STUB, start
+from harness import TOKEN, both_users, eventually, output
+
+
+def test_a_request_has_the_documented_fields_and_no_credentials(gate, gateway, via):
+    with gateway("allow:\n- {host: a.test, inspect: true}").https("a.test") as client:
+        target = f"/p?page=2&access_token=abc&x={TOKEN}"
+        client.request("POST", target, {"Cookie": "hidden-header"}, b"hidden-body")
+    record = gate.recorded(type="request")
+    assert datetime.datetime.strptime(record.pop("time"), "%Y-%m-%dT%H:%M:%S.%fZ")
+    assert all(record.pop(key) for key in ("seq", "conn", "client", "policy", "sandbox"))
+    assert record == {
+        "v": 1,
+        "type": "request",
+        "labels": {},
+        "verdict": "allow",
+        "reason": "allowed",
+        "rule": "policy.yaml:2",
+        "via": via,
+        "host": "a.test",
+        "port": 443,
+        "address": "203.0.113.10",
+        "method": "POST",
+        "path": "/p",
+        "query": "page=2&access_token=REDACTED&x=REDACTED",
+        "status": 200,
+        "secrets": [],
+        "findings": [],
+        "bytes_out": 11,
+        "bytes_in": 18,
+    }
+    assert "hidden" not in gate.record.read_text()
+
+
+@both_users
+def test_each_run_has_its_own_record_by_default_and_log_finds_the_last(gate):
+    gate.environment["XDG_STATE_HOME"] = str(gate.home / "xdg")
+    for name in ("one", "two"):
+        gate.exitgate("run", "--", "getent", "ahostsv4", f"{name}.test")
+    assert len(list(gate.home.glob("xdg/exitgate/runs/*.jsonl"))) == 2
+    text = output(gate.exitgate("log"))
+    assert "two.test unlisted" in text and "one.test" not in text
+
+
+def test_log_filters_and_prints_json(gate):
+    gate.run("curl -s a.test; curl -s b.test; curl -s 169.254.169.254", "--allow a.test")
+
+    def hosts(*flags):
+        lines = output(gate.exitgate("log", "--json", *flags, gate.record)).splitlines()
+        return {json.loads(line)["host"] for line in lines}
+
+    assert hosts() == {"a.test", "b.test", "169.254.169.254"}
+    assert hosts("--denied") == {"b.test", "169.254.169.254"}
+    assert hosts("--findings") == {"169.254.169.254"}
+
+
+def test_log_follows_a_growing_record(gate):
+    relay = start(gate, "connect", "allow: [a.test]")
+    follower = gate.spawn(gate.binary, "log", "--follow", gate.record)
+    for name in ("one.test", "two.test"):
+        relay.resolve(name)
+        assert name in follower.stdout.readline()
+
+
+def test_a_torn_record_is_read_and_continued(gate):
+    gate.run("curl -s one.test")
+    with gate.record.open("a") as record:
+        record.write('{"v":1,"se')
+    gate.run("curl -s two.test")
+    done = gate.exitgate("log", "--json", gate.record)
+    numbers = [json.loads(line)["seq"] for line in output(done).splitlines()]
+    assert numbers == list(range(1, len(numbers) + 1)) and "two.test" in done.stdout
+    assert "is not a record" in done.stderr
+
+
+def test_a_hundred_thousand_identical_refusals_fold_with_an_exact_count(gate):
+    relay = start(gate, "connect", "")
+    query = dns.message.make_query("evil.test", "A").to_wire()
+    with relay.socket(kind=socket.SOCK_DGRAM) as udp:
+        udp.connect(STUB)
+        for _ in range(2000):
+            assert all([udp.send(query) for _ in range(50)] + [udp.recv(512) for _ in range(50)])
+    assert relay.stop() == 0
+    records = gate.records(host="evil.test")
+    assert sum(record.get("count", 1) for record in records) == 100_000 and len(records) < 100
+
+
+def test_when_the_record_cannot_be_written_traffic_stops(gate):
+    relay = start(gate, "connect", "allow: [a.test]", audit={"file": "/dev/full"})
+    relay.resolve("a.test")
+    eventually(lambda: relay.process.poll() == 1)
+    assert "No space left on device; all traffic is stopped" in relay.process.errors.read_text()
+    assert not relay.reaches("a.test")

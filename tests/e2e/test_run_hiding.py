@@ -1,0 +1,105 @@
+"""What a command under `exitgate run` cannot read."""
+
+import pytest
+
+from harness import TOKEN, both_users, output
+
+pytestmark = both_users
+
+FILE_POLICY = """
+allow: [api.test]
+secrets:
+  KEY: {from: {file: %s}, hosts: [api.test]}
+"""
+
+
+def test_credential_files_are_hidden_and_one_line_says_how_to_keep_them(gate):
+    for name in (".ssh/id_ed25519", ".aws/credentials", ".netrc", ".config/gh/hosts.yml", "notes"):
+        gate.write(f"../{name}", "public\n" if name == "notes" else "private\n")
+    gate.environment.update(MY_API_KEY="abc123", MAX_TOKENS="100")
+    done = gate.run("cat ~/.ssh/* ~/.aws/* ~/.netrc ~/.config/gh/* ~/notes 2>&-; env")
+    assert "private" not in done.stdout and "abc123" not in done.stdout
+    assert "public" in done.stdout and "MAX_TOKENS=100" in done.stdout
+    (line,) = done.stderr.splitlines()
+    for word in ("~/.ssh", "~/.aws", "~/.netrc", "MY_API_KEY", "--expose", "--keep-env"):
+        assert word in line
+    assert (gate.home / ".ssh/id_ed25519").read_text() == "private\n"
+
+
+@pytest.mark.parametrize(
+    "flags, policy",
+    [
+        ("--hide ../notes --expose ~/.ssh/known_hosts --keep-env MY_*", None),
+        ("", 'run: {hide: [../notes], expose: [~/.ssh/known_hosts], keep_env: ["MY_*"]}'),
+    ],
+)
+def test_hide_expose_and_keep_env_change_the_defaults(gate, flags, policy):
+    gate.write("../.ssh/id_ed25519", "key\n")
+    gate.write("../.ssh/known_hosts", "hosts\n")
+    gate.write("../notes/today", "diary\n")
+    gate.environment.update(MY_API_KEY="kept", OTHER_TOKEN="gone")
+    done = gate.run("cat ~/.ssh/* ~/notes/*; echo $MY_API_KEY $OTHER_TOKEN", flags, policy)
+    assert done.stdout == "hosts\nkept\n"
+
+
+def test_the_command_cannot_take_a_cover_off(gate):
+    gate.write("../.ssh/id_ed25519", "private\n")
+    attempt = "umount ~/.ssh; mkdir m; mount --bind ~ m; cat ~/.ssh/* m/.ssh/*"
+    done = gate.run(f"{attempt}; unshare -Urm sh -c '{attempt}'; cat /proc/*/root$HOME/.ssh/*")
+    assert "private" not in done.stdout
+    assert "private" in output(gate.run("cat ~/.ssh/*", "--expose ~/.ssh"))
+
+
+def test_inherited_proxy_settings_are_removed(gate):
+    gate.environment.update(ALL_PROXY="socks5://127.0.0.1:9", no_proxy="*")
+    assert "proxy=" not in output(gate.run("env")).lower()
+
+
+def test_the_real_value_is_in_no_variable_and_nowhere_in_proc(gate):
+    gate.environment.update(GH_TOKEN=TOKEN, COPY=f"x{TOKEN}y")
+    script = "cat /proc/*/environ /proc/*/cmdline /proc/*/task/*/environ 2>&-; env"
+    done = gate.run(script, "--secret GH_TOKEN@api.test")
+    assert "GH_TOKEN=ghp_" in done.stdout
+    assert TOKEN not in done.stdout + done.stderr
+
+
+def test_a_real_value_on_the_command_line_is_refused(gate):
+    gate.environment["GH_TOKEN"] = TOKEN
+    done = gate.run(f"echo {TOKEN}", "--secret GH_TOKEN@api.test")
+    assert done.returncode == 125 and "real value of GH_TOKEN" in done.stderr
+    assert TOKEN not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("text", [TOKEN, f"{TOKEN}@api.test", f"X@{TOKEN}:0", f"X={TOKEN}@a.test"])
+def test_a_malformed_secret_flag_is_never_echoed(gate, text):
+    done = gate.run("true", f"--secret {text}")
+    assert done.returncode == 125
+    assert "--secret" in done.stderr and TOKEN.lower() not in done.stderr.lower()
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_secrets_file_stays_hidden_after_it_is_replaced(gate, origin, linked):
+    real = gate.write("../keys/v1/token" if linked else "../keys/token", TOKEN + "\n")
+    path = gate.home / "keys/token"
+    if linked:
+        path.symlink_to(real)
+    gate.write("../keys/readme", "neighbour\n")
+    script = """curl -s -H "x-api-key: $KEY" https://api.test/; read -r _
+                cat ../keys/token ../keys/*/token ../keys/readme"""
+    process = gate.start_run(script, policy=FILE_POLICY % "../keys/token")
+    assert process.stdout.readline() == "hello from api.test\n"
+    assert origin.requests[0].headers["x-api-key"] == TOKEN
+
+    gate.write("../keys/new", "rotated-value-0123456789\n").rename(path)
+    assert process.communicate("\n", timeout=20)[0] == "neighbour\n"
+
+
+def test_a_secrets_file_in_the_working_folder_is_covered_again_with_a_warning(gate):
+    gate.write("token", TOKEN)
+    script = "cat token; echo made >file; echo ready; read -r _; sleep 0.3; cat token"
+    process = gate.start_run(script, policy=FILE_POLICY % "token")
+    assert process.stdout.readline() == "ready\n"
+    gate.write("new", "rotated-value-0123456789").rename(gate.work / "token")
+    assert process.communicate("\n", timeout=20)[0] == ""
+    assert "a folder of its own" in process.errors.read_text()
+    assert (gate.work / "file").read_text() == "made\n"
