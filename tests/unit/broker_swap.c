@@ -1,0 +1,134 @@
+#include "broker/swap.h"
+
+#include "base/encoding.h"
+#include "unit.h"
+
+#define MASK "mask-of-first"
+#define REAL "the-real-first-token"
+#define OTHER_MASK "mask-of-second"
+#define OTHER_REAL "real-second"
+
+static void release(void *secret)
+{
+    secret_free(secret);
+}
+
+static credential_list credentials(void)
+{
+    static const char *const MASKS[] = {MASK, OTHER_MASK}, *const REALS[] = {REAL, OTHER_REAL};
+    const struct policy *policy =
+        rules_policy(unit_rules("allow: ['*:*']\n"
+                                "secrets:\n"
+                                "  FIRST: {from: {env: A}, hosts: [a.test, '*.b.test:8443']}\n"
+                                "  SECOND: {from: {env: B}, hosts: [a.test, c.test]}\n"));
+    credential_list list = {0};
+    for (size_t i = 0; i < COUNT_OF(MASKS); i++) {
+        struct secret *real = secret_create(slice_of(REALS[i]));
+        unit_defer(release, real);
+        *VECTOR_ADD(unit_arena(), &list) =
+            (struct credential){&policy->secrets.items[i], MASKS[i], real};
+    }
+    return list;
+}
+
+struct sent {
+    struct http_message request;
+    struct http_field *field;
+    const char *used; /* the names for the record, each followed by a space */
+};
+
+/* Sends a request that has one header, and a mask in its query. */
+static struct sent send_header(const char *method, const char *host, uint16_t port,
+                               const char *name, const char *value)
+{
+    struct sent sent = {.request = {.method = slice_of(method), .target = SLICE("/?q=" MASK)}};
+    http_add(unit_arena(), &sent.request.fields, slice_of(name), slice_of(value));
+    credential_list list = credentials();
+    text_list used = {0};
+    swap_request(unit_arena(), &list, unit_host(host), port, &sent.request, &used);
+    EXPECT_TEXT(sent.request.target, "/?q=" MASK, value);
+
+    struct buffer *names = unit_buffer();
+    VECTOR_EACH (secret, &used)
+        buffer_printf(names, "%s ", *secret);
+    sent.used = buffer_text(names);
+    sent.field = sent.request.fields.items;
+    return sent;
+}
+
+static const char *basic(const char *scheme, const char *pair)
+{
+    struct buffer *value = unit_buffer();
+    buffer_printf(value, "%s ", scheme);
+    encode_base64(value, slice_of(pair));
+    return buffer_text(value);
+}
+
+TEST(a_mask_is_swapped_in_credential_headers_and_nowhere_else)
+{
+    const struct {
+        const char *name, *value, *swapped, *used;
+    } rows[] = {
+        {"Authorization", "Bearer " MASK, "Bearer " REAL, "FIRST "},
+        {"X-API-KEY", OTHER_MASK, OTHER_REAL, "SECOND "},
+        {"authorization", "a=" OTHER_MASK ",b=" MASK ";", "a=" OTHER_REAL ",b=" REAL ";",
+         "FIRST SECOND "},
+        {"Authorization", basic("Basic", "git:" MASK), basic("Basic", "git:" REAL), "FIRST "},
+        {"Authorization", basic("basic", MASK ":"), basic("basic", REAL ":"), "FIRST "},
+        {"Authorization", basic("Basic", MASK ":" OTHER_MASK), basic("Basic", REAL ":" OTHER_REAL),
+         "FIRST SECOND "},
+        {"Authorization", "Basic " MASK, "Basic " REAL, "FIRST "},
+        {"Authorization", "Basic  dXNlcjpvd24"},
+        {"Authorization", "Bearer mask-of-firs"},
+        {"Authorization", ""},
+        {"User-Agent", MASK},
+        {"Cookie", "a=" MASK},
+        {"X-Note", basic("Basic", "git:" MASK)},
+    };
+    EACH_ROW (row, rows) {
+        const char *name = FORMAT("%s: %s", row->name, row->value);
+        struct sent sent = send_header("GET", "a.test", 443, row->name, row->value);
+        EXPECT_TEXT(sent.field->value, row->swapped ? row->swapped : row->value, name);
+        EXPECT_TEXT(slice_of(sent.used), row->used, name);
+        EXPECT(sent.field->secret == (row->swapped != NULL), "%s is wrongly marked", name);
+    }
+}
+
+TEST(a_secret_goes_only_to_its_hosts_and_ports_and_never_where_it_would_be_echoed)
+{
+    static const struct {
+        const char *method, *host;
+        uint16_t port;
+        const char *received;
+    } ROWS[] = {
+        {"POST", "a.test", 443, REAL},  {"GET", "x.b.test", 8443, REAL},
+        {"GET", "a.test", 80, MASK},    {"GET", "a.test", 8443, MASK},
+        {"GET", "x.b.test", 443, MASK}, {"GET", "b.test", 8443, MASK},
+        {"GET", "x.a.test", 443, MASK}, {"GET", "c.test", 443, MASK},
+        {"TRACE", "a.test", 443, MASK}, {"track", "a.test", 443, MASK},
+    };
+    EACH_ROW (row, ROWS) {
+        struct sent sent = send_header(row->method, row->host, row->port, "Authorization", MASK);
+        EXPECT_TEXT(sent.field->value, row->received,
+                    FORMAT("%s %s:%u", row->method, row->host, row->port));
+    }
+}
+
+TEST(repeating_a_mask_cannot_inflate_a_request)
+{
+    const char *value = unit_repeat(MASK, 1000);
+    struct sent sent = send_header("GET", "a.test", 443, "Authorization", value);
+    assert_true(slice_starts_with(sent.field->value, REAL));
+    assert_in_range(sent.field->value.size, strlen(value), strlen(value) + 16 * strlen(REAL));
+}
+
+TEST(a_real_secret_is_wiped_from_a_finished_request)
+{
+    struct sent sent = send_header("GET", "a.test", 443, "Authorization", MASK);
+    http_add(unit_arena(), &sent.request.fields, SLICE("Accept"), SLICE("*/*"));
+    struct slice value = sent.field->value;
+    EXPECT_TEXT(value, REAL, "before");
+    swap_wipe(&sent.request);
+    assert_memory_equal(value.data, (char[sizeof REAL]){0}, value.size);
+    EXPECT_TEXT(http_get(&sent.request.fields, "accept"), "*/*", "another header");
+}
