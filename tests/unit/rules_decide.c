@@ -264,11 +264,11 @@ TEST(every_reason_has_its_own_word_and_a_failure_never_reads_as_a_refusal)
 {
     for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
         const struct reason_facts *facts = reason_facts(reason);
-        if (!EXPECT(facts->word && facts->text, "reason %d is not described", (int)reason))
-            return;
+        EXPECT(facts->word && facts->text, "reason %d is not described", (int)reason);
         EXPECT(reason_refuses(reason) ? facts->status / 100 == 4 : facts->status != 403,
                "%s has status %u", facts->word, facts->status);
         for (enum reason earlier = 0; earlier < reason; earlier++)
-            EXPECT(strcmp(reason_facts(earlier)->word, facts->word) != 0, "%s twice", facts->word);
+            EXPECT(!slice_equal(slice_of(reason_facts(earlier)->word), slice_of(facts->word)),
+                   "%s twice", facts->word);
     }
 }
