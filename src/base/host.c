@@ -104,7 +104,10 @@ const char *host_to_ascii(struct slice text, struct buffer *out)
     for (size_t i = 0; i <= text.size; i++) {
         if (i < text.size && text.data[i] != '.' && text.data[i] != ':')
             continue;
-        const char *problem = label_to_ascii(slice_skip(slice_head(text, i), start), out);
+        struct slice label = slice_skip(slice_head(text, i), start);
+        if (!is_ascii(text) && slice_is_caseless(slice_head(label, 4), "xn--"))
+            return "write all of an international name in punycode, or none of it";
+        const char *problem = label_to_ascii(label, out);
         if (problem)
             return problem;
         buffer_add(out, slice_head(slice_skip(text, i), 1));

@@ -30,6 +30,11 @@ const char *host_parse_authority(struct slice text, struct host *host, uint16_t 
 /* Appends text that a person typed, with international labels turned into punycode. */
 const char *host_to_ascii(struct slice text, struct buffer *out);
 
+static inline struct slice host_name(const struct host *host)
+{
+    return slice_make(host->text, strlen(host->text));
+}
+
 struct host host_of_address(const struct address *address);
 bool host_equal(const struct host *a, const struct host *b);
 

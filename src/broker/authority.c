@@ -175,6 +175,9 @@ static bool add_alternative_name(X509 *certificate, const struct host *host)
 
 static EVP_PKEY *key_from_point(struct slice point)
 {
+    enum { UNCOMPRESSED_SIZE = 65 }; /* OpenSSL would also take the point at infinity */
+    if (point.size != UNCOMPRESSED_SIZE)
+        return NULL;
     char group[] = "P-256";
     OSSL_PARAM parameters[] = {
         OSSL_PARAM_construct_utf8_string("group", group, 0),

@@ -47,6 +47,15 @@ static struct slice alphabet_of(struct slice value)
     return slice_of(ALPHABETS[choice]);
 }
 
+/*
+ * These give UUIDs and JWTs their shape, and are copied. In a short value they would tell too much,
+ * and beyond hexadecimal a hyphen may be one of the secret's own characters.
+ */
+static struct slice separators_of(struct slice value, struct slice alphabet)
+{
+    return value.size < 20 ? SLICE("") : alphabet.size <= 16 ? SLICE("-.=") : SLICE(".=");
+}
+
 struct generator {
     const struct mask_key *key;
     const char *sandbox, *name;
@@ -77,12 +86,12 @@ void mask_derive(struct buffer *out, const struct mask_key *key, const char *san
     size_t prefix_size = public_prefix_size(value);
     struct slice body = slice_skip(value, prefix_size);
     struct slice alphabet = alphabet_of(body);
+    struct slice separators = separators_of(body, alphabet);
     struct generator generator = {.key = key, .sandbox = sandbox, .name = name};
 
     buffer_add(out, slice_head(value, prefix_size));
     for (size_t i = 0; i < body.size; i++) {
-        /* Separators give UUIDs and JWTs their shape. In a short value they would tell too much. */
-        bool separator = body.size >= 20 && slice_has(SLICE("-_.="), body.data[i]);
+        bool separator = slice_has(separators, body.data[i]);
         buffer_add_byte(out, (char)(separator ? body.data[i] : draw(&generator, alphabet)));
     }
     while (generator.drawn < MASK_SHORTEST)

@@ -9,11 +9,16 @@
 
 enum { FILE_LIMIT = 64 };
 
-/* A setting that has one value, however many files give it. */
+/* One file's word on a setting that has a single value. */
+struct claim {
+    uint64_t file;
+    const char *value;
+    struct place place;
+};
+
 struct single {
-    const char *name, *value;
-    uint64_t setters;
-    struct place conflict; /* where a file disagreed with one that it does not extend */
+    const char *name;
+    VECTOR(struct claim) claims; /* that no file has overridden */
 };
 
 struct policy_load {
@@ -61,24 +66,25 @@ static void claim_single(struct policy_file *file, const char *name, const char 
         single->name = name;
         table_put(&load->singles, slice_of(name), single);
     }
-    if (!(single->setters & ~file->extended)) {
-        single->conflict = (struct place){0};
-    } else if (strcmp(single->value, value) != 0) {
-        single->conflict = *place;
+    size_t kept = 0;
+    VECTOR_EACH (claim, &single->claims)
+        if (!(claim->file & file->extended))
+            single->claims.items[kept++] = *claim;
+    single->claims.count = kept;
+    *VECTOR_ADD(&load->trees, &single->claims) = (struct claim){file->bit, value, *place};
+    if (kept)
         *VECTOR_ADD(&load->trees, &load->disputed) = single;
-    }
-    single->setters |= file->bit;
-    single->value = value;
 }
 
 static bool check_singles(const struct policy_load *load, struct error *error)
 {
     VECTOR_EACH (single, &load->disputed)
-        if ((*single)->conflict.file)
-            return FAIL_AT(error, &(*single)->conflict,
-                           "two extended files disagree about `%s`; set it in the file that "
-                           "extends them",
-                           (*single)->name);
+        VECTOR_EACH (claim, &(*single)->claims)
+            if (strcmp(claim->value, (*single)->claims.items[0].value) != 0)
+                return FAIL_AT(error, &claim->place,
+                               "two extended files disagree about `%s`; set it in the file that "
+                               "extends them",
+                               (*single)->name);
     return true;
 }
 

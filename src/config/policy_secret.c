@@ -31,8 +31,7 @@ static bool is_too_broad(const struct pattern *pattern)
         return pattern->range.prefix < 128;
     if (pattern->kind == PATTERN_NAME)
         return psl_is_public_suffix2(psl_builtin(), pattern->name,
-                                     PSL_TYPE_ICANN | PSL_TYPE_NO_STAR_RULE) &&
-               !strchr(pattern->name, '.');
+                                     PSL_TYPE_ICANN | PSL_TYPE_NO_STAR_RULE);
     if (pattern->kind != PATTERN_WILDCARD)
         return false;
     struct host example = pattern_example(pattern);

@@ -76,8 +76,9 @@ static struct dns_pair *find_and_refresh(struct dns_issued *issued, const char *
 static struct dns_pair *create(struct dns_issued *issued, const char *name,
                                const struct address *address)
 {
-    if (issued->pairs.count >= PAIR_LIMIT)
-        forget(issued, TAILQ_FIRST(&issued->by_age));
+    struct dns_pair *oldest = TAILQ_FIRST(&issued->by_age);
+    if (oldest && issued->pairs.count >= PAIR_LIMIT)
+        forget(issued, oldest);
     struct dns_pair *pair = memory_zeroed(1, sizeof *pair + strlen(name) + 1);
     pair->address = *address;
     memcpy(pair->name, name, strlen(name) + 1);

@@ -49,9 +49,11 @@ void edges_of_closed_addresses(const struct policy *policy, const struct guard *
     add_points(&arena, &special, &points);
     qsort(points.items, points.count, sizeof *points.items, compare_addresses);
 
+    /* A point speaks for all the addresses up to the next, which an own address does not. */
+    const struct guard tables = {.public = guard->public};
     bool was_closed[2] = {false, false};
     VECTOR_EACH (point, &points) {
-        enum address_class class = guard_classify(guard, point);
+        enum address_class class = guard_classify(&tables, point);
         bool closed = class == ADDRESS_FORBIDDEN ||
                       (class == ADDRESS_PRIVATE && !range_list_contains(&opened, point));
         bool v4 = address_is_v4(point);

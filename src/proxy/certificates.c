@@ -50,7 +50,7 @@ static bool is_stale(const struct certificate *certificate)
 void certificates_get(struct certificates *store, const struct host *host, uint16_t port,
                       struct certificate_wait *wait)
 {
-    struct certificate *certificate = table_get(&store->by_name, slice_of(host->text));
+    struct certificate *certificate = table_get(&store->by_name, host_name(host));
     if (certificate && is_stale(certificate)) {
         forget(store, certificate);
         certificate = NULL;

@@ -129,7 +129,7 @@ static void choose_protocol(struct connection *connection)
 {
     static const struct slice CONNECT = {"CONNECT ", 8};
     struct slice start = slice_head(stream_input(connection->client), CONNECT.size);
-    if (!start.size) {
+    if (start.size < CONNECT.size && slice_equal(start, slice_head(CONNECT, start.size))) {
         connection_client_left(connection);
     } else if (start.data[0] == SOCKS_VERSION || start.data[0] == SOCKS_VERSION - 1) {
         connection->via = VIA_SOCKS;
@@ -138,8 +138,6 @@ static void choose_protocol(struct connection *connection)
         connection->via = VIA_CONNECT;
         connection->dialect = DIALECT_HTTP;
         connection_continue(connection, read_connect);
-    } else if (slice_equal(start, slice_head(CONNECT, start.size))) {
-        connection_client_left(connection);
     } else if (http_is_token(slice_head(start, 1))) {
         http1_serve(connection);
     } else {

@@ -120,15 +120,14 @@ static bool has_secret(const struct trial *trial, uint16_t port)
 /* Says how an allowed connection is carried. */
 static struct decision carry(const struct trial *trial, const rule_list *deciders, uint16_t port)
 {
-    bool asked = false, declined = false, raw = !is_web_port(port);
+    bool asked = false, raw = !is_web_port(port);
     VECTOR_EACH (rule, deciders) {
         asked |= (*rule)->inspect == INSPECT_YES;
-        declined |= (*rule)->inspect == INSPECT_NO;
         raw |= (*rule)->raw;
     }
     struct decision decision = decided(REASON_ALLOWED, deciders->items[0]);
-    decision.inspect = asked || has_secret(trial, port) ||
-                       (trial->rules->policy->inspect_all && !raw && !declined);
+    decision.inspect =
+        asked || has_secret(trial, port) || (trial->rules->policy->inspect_all && !raw);
     decision.raw = raw && !decision.inspect;
     return decision;
 }

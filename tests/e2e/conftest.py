@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -14,6 +15,16 @@ pytest.register_assert_rewrite("gateways", "harness", "wire")
 
 from gateways import PATHS, start  # noqa: E402
 from harness import Clock, Harness  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def signals():
+    """A test that hangs fails. And a background job's ignored SIGINT is not passed down."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test took over three minutes"))
+    signal.alarm(180)
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture(scope="session")

@@ -59,7 +59,7 @@ def test_a_client_may_dial_the_address_that_it_was_issued(gate, gateway, inspect
 
 
 @both_modes
-def test_a_name_at_an_address_not_issued_for_it_is_a_trick(gate, gateway, origin, resolver, inspect):
+def test_a_name_at_another_names_address_is_a_trick(gate, gateway, origin, resolver, inspect):
     resolver.records["b.test"] = [network.OTHER_ORIGIN]
     relay = gateway(policy(inspect))
     relay.resolve("a.test"), relay.resolve("b.test")

@@ -151,4 +151,5 @@ def test_lookups_work_whatever_resolv_conf_is(gate, kind):
     """
     words = gate.command(*gate.run_words("--allow a.test"), "getent", "ahostsv4", "a.test")
     gate.prefix = []
-    assert network.ORIGIN_V4 in output(gate.execute("unshare", "-m", "sh", "-c", script, "-", *words))
+    done = gate.execute("unshare", "--mount", "sh", "-c", script, "-", *words)
+    assert network.ORIGIN_V4 in output(done)

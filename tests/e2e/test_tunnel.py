@@ -124,8 +124,8 @@ def test_only_the_addresses_that_pass_the_guard_are_dialed(gateway, resolver, or
 
 def test_a_dead_origin_is_a_failure_and_not_a_refusal(gate, gateway, via):
     relay = gateway("allow: [a.test:9001, a.test]")
-    with pytest.raises((Refused, ConnectionError)) as failure, relay.connect("a.test", 9001) as peer:
-        read_exactly(peer, 1)
+    with pytest.raises((Refused, ConnectionError)) as failure:
+        read_exactly(relay.connect("a.test", 9001), 1)
     assert {"connect": " 502 ", "socks5": "reply 4", "transparent": ""}[via] in str(failure.value)
     assert gate.recorded(reason="connect_failed")["verdict"] == "allow"
     assert relay.reaches("a.test")

@@ -83,3 +83,9 @@ TEST(a_secret_is_found_inside_text_unless_it_is_too_short_to_tell)
     secret_free(usual);
     secret_free(tiny);
 }
+
+TEST(a_mask_copies_no_character_of_a_random_token)
+{
+    const char *mask = mask_of("sk-ant-api03-Zq_8Xk-3Lm9_Tt2-Vb7Nc4Rr6Yy1");
+    assert_null(strpbrk(mask + strlen("sk-ant-api03-"), "-_"));
+}

@@ -101,6 +101,7 @@ TEST(a_secret_needs_one_source_and_allowed_hosts_that_no_stranger_can_own)
         {SENT_TO("*"), "3:31", "too broad", SENT_TO("*.example.com")},
         {SENT_TO("*.com"), "3:31", "too broad", SENT_TO("example.com")},
         {SENT_TO("*.co.uk"), "3:31", "too broad", SENT_TO("*.example.co.uk")},
+        {SENT_TO("co.uk"), "3:31", "too broad", SENT_TO("example.co.uk")},
         {SENT_TO("*.github.io"), "3:31", "too broad", SENT_TO("acme.github.io")},
         {SENT_TO("api.example*.com"), "3:31", "too broad", SENT_TO("api*.example.com")},
         {SENT_TO("10.0.0.0/8"), "3:31", "too broad", SENT_TO("10.0.0.1")},
