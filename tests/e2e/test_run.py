@@ -96,15 +96,15 @@ def test_a_clean_up_handler_finishes_and_still_has_its_network(gate, name):
 
 def test_a_signal_to_the_whole_group_arrives_once(gate):
     program = (
-        "import signal, time\n"
-        "signal.signal(signal.SIGINT, lambda *_: print('interrupted', flush=True))\n"
-        "print('ready', flush=True)\n"
+        "import os, signal, time\n"
+        "signal.signal(signal.SIGINT, lambda *_: os.write(1, b'interrupted\\n'))\n"
+        "os.write(1, b'ready\\n')\n"
         "time.sleep(1)"
     )
     process = gate.spawn(*gate.run_words(), PYTHON, "-c", program, start_new_session=True)
     assert process.stdout.readline() == "ready\n"
     os.killpg(process.pid, signal.SIGINT)
-    assert process.stdout.read() == "interrupted\n"
+    assert process.stdout.read() == "interrupted\n", process.errors.read_text()
 
 
 def running(pattern):
