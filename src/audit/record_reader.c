@@ -135,6 +135,6 @@ void record_summarize(struct buffer *out, const json_t *record)
     add_number(&line, record, "bytes_in", " in=");
     add_number(&line, record, "count", " count=");
     add_text(&line, record, "detail", " - ");
-    add_text(&line, record, "remedy", " - to allow: ");
+    add_text(&line, record, "remedy", " - remedy: ");
     encode_printable(out, buffer_slice(&line));
 }

@@ -39,16 +39,6 @@ static bool check_value(struct slice value, struct error *error)
     return true;
 }
 
-/* Whether a name from the command line is surely a name: tokens are long, or not in capitals. */
-static bool is_safe_to_show(const struct secret_config *config)
-{
-    const char *name = config->name;
-    size_t size = strlen(name);
-    return config->place.line || getenv(name) ||
-           (strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == size &&
-            (size < 16 || strchr(name, '_')));
-}
-
 struct secret *source_fetch(const struct secret_config *config, struct error *error)
 {
     SCOPED_BUFFER bytes = {.secret = true};
@@ -59,7 +49,7 @@ struct secret *source_fetch(const struct secret_config *config, struct error *er
         if (check_value(value, error))
             return secret_create(value);
     }
-    place_error(error, &config->place, "secret %s: %s",
-                is_safe_to_show(config) ? config->name : "(name withheld)", error->text);
+    place_error(error, &config->place, "secret %s: %s", secret_config_shown_name(config),
+                error->text);
     return NULL;
 }

@@ -96,7 +96,7 @@ static void list_secrets(const struct checker *checker, struct inquiry *inquiry)
     VECTOR_EACH (secret, &rules_policy(checker->gateway.sandboxes.items[0].rules)->secrets)
         if (!record->query.plain_http &&
             secret_config_names(secret, &inquiry->host, record->query.port))
-            *VECTOR_ADD(&inquiry->arena, &record->secrets) = secret->name;
+            *VECTOR_ADD(&inquiry->arena, &record->secrets) = secret_config_shown_name(secret);
 }
 
 static void format_for_people(struct buffer *out, const struct record *record)

@@ -18,6 +18,18 @@ bool ports_overlap(struct ports a, struct ports b)
            ports_contain(b, a.high);
 }
 
+void ports_format(struct buffer *out, struct ports ports)
+{
+    if (ports.ends_only)
+        return;
+    if (ports.low == PORTS_ALL.low && ports.high == PORTS_ALL.high)
+        buffer_add_text(out, ":*");
+    else if (ports.low == ports.high)
+        buffer_printf(out, ":%u", ports.low);
+    else
+        buffer_printf(out, ":%u-%u", ports.low, ports.high);
+}
+
 static const char *parse_ports(struct slice text, struct ports *ports)
 {
     *ports = PORTS_ALL;

@@ -30,6 +30,9 @@ MUST_CHECK bool pattern_parse(struct arena *arena, const char *text, const struc
 bool ports_contain(struct ports ports, uint16_t port);
 bool ports_overlap(struct ports a, struct ports b);
 
+/* Appends them as they follow a host: nothing for the web's two, or such as ":8000-8100". */
+void ports_format(struct buffer *out, struct ports ports);
+
 /* Whether the pattern covers the host, on any port. */
 bool pattern_matches(const struct pattern *pattern, const struct host *host);
 

@@ -71,6 +71,9 @@ MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct
 /* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
 MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);
 
+/* The name, unless it came from the command line and may be a token that was typed by mistake. */
+const char *secret_config_shown_name(const struct secret_config *secret);
+
 /* Whether the secret may be sent to this host and port. */
 bool secret_config_names(const struct secret_config *secret, const struct host *host,
                          uint16_t port);

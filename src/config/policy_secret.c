@@ -1,5 +1,6 @@
 /* The entries of `secrets`: where each comes from, and where it may go. */
 #include <libpsl.h>
+#include <stdlib.h>
 
 #include "config/policy_file.h"
 
@@ -14,6 +15,17 @@ bool is_variable_name(struct slice name)
         if (!ascii_is_alphanumeric(name.data[i]) && name.data[i] != '_')
             return false;
     return name.size && !ascii_is_digit(name.data[0]);
+}
+
+/* Tokens are long, or not in capitals. */
+const char *secret_config_shown_name(const struct secret_config *secret)
+{
+    const char *name = secret->name;
+    size_t size = strlen(name);
+    bool is_name = secret->place.line || getenv(name) ||
+                   (strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == size &&
+                    (size < 16 || strchr(name, '_')));
+    return is_name ? name : "(name withheld)";
 }
 
 bool secret_config_names(const struct secret_config *secret, const struct host *host, uint16_t port)
@@ -102,9 +114,12 @@ static bool add_secret(struct policy *policy, const struct secret_config *secret
     VECTOR_EACH (other, &policy->secrets) {
         if (strcmp(other->name, secret->name) != 0)
             continue;
-        place_error(error, &other->place, "is the first");
-        return FAIL_AT(error, &secret->place, "two secrets are named %s; %s", secret->name,
-                       error->text);
+        if (!other->place.line)
+            return FAIL_AT(error, &secret->place,
+                           "%s is given twice; list its hosts at once, as VAR@HOST,HOST",
+                           secret_config_shown_name(secret));
+        return FAIL_AT(error, &secret->place, "two secrets are named %s; the first is at %s:%u:%u",
+                       other->name, other->place.file, other->place.line, other->place.column);
     }
     *VECTOR_ADD(&policy->arena, &policy->secrets) = *secret;
     return true;

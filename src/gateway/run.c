@@ -122,6 +122,8 @@ static bool launch(struct run *run, struct error *error)
                           &removed);
     if (!run->options->quiet)
         run_announce(&run->hidden, &removed);
+    for (size_t i = 0; !run->options->quiet && i < run->hidden.missing.count; i++)
+        say("warning: %s does not exist, so it will not be hidden", run->hidden.missing.items[i]);
     VECTOR_EACH (path, &run->hidden.at_risk)
         say("warning: %s is in a folder that the command works in, so if it is replaced, the new "
             "file is visible for a moment; give it a folder of its own",

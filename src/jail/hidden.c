@@ -107,14 +107,15 @@ static void seal(struct arena *arena, struct hidden *hidden, const char *path)
     const char *folder = path_real(arena, path_folder(arena, path));
     if (!real || !folder || stat(real, &status) != 0 || !S_ISREG(status.st_mode))
         return;
+    if (!path_within(folder, "/proc") && !path_within(folder, "/dev"))
+        add_once(arena, &hidden->followed, path);
     if (is_working_folder(arena, path_folder(arena, real))) {
         add_once(arena, &hidden->covered, real);
         add_once(arena, &hidden->at_risk, real);
     } else {
         add_once(arena, &hidden->sealed, real);
     }
-    if (!is_working_folder(arena, folder) && !path_within(folder, "/proc") &&
-        !path_within(folder, "/dev"))
+    if (!is_working_folder(arena, folder) && is_listed(&hidden->followed, path))
         add_once(arena, &hidden->sealed, arena_printf(arena, "%s/%s", folder, path_name(path)));
 }
 
@@ -125,8 +126,10 @@ void hidden_plan(struct arena *arena, const struct policy *policy, const text_li
     VECTOR_EACH (secret, &policy->secrets)
         if (secret->source == SOURCE_FILE)
             seal(arena, hidden, secret->source_name);
-    VECTOR_EACH (path, &policy->run.hide)
-        add_once(arena, &hidden->covered, path_real(arena, *path));
+    VECTOR_EACH (path, &policy->run.hide) {
+        const char *real = path_real(arena, *path);
+        add_once(arena, real ? &hidden->covered : &hidden->missing, real ? real : *path);
+    }
     VECTOR_EACH (path, &policy->run.expose)
         add_once(arena, &hidden->exposed, path_real(arena, *path));
 

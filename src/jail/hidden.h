@@ -3,11 +3,13 @@
 
 #include "config/policy.h"
 
-/* Every path exists, is absolute and, but for the last part of a `sealed` one, free of links. */
+/* Every path is absolute. Those that are mounted on are free of links, but for a sealed name. */
 struct hidden {
     text_list covered;   /* shown as empty */
     text_list exposed;   /* shown as they are, though a folder above them is covered */
     text_list sealed;    /* secrets' files, whose folder is shown without them */
+    text_list followed;  /* secrets' files as the policy names them, links and all */
+    text_list missing;   /* what `hide` names, but does not exist */
     text_list announced; /* the usual credential files among `covered`, for telling the user */
     text_list at_risk; /* secrets' files that can only be covered: the command works beside them */
 };

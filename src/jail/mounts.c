@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -96,6 +98,8 @@ static bool seal(struct mounts *mounts, const char *path)
     const char *folder = path_folder(&arena, path);
     const char *staged = new_stage_name(mounts, &arena);
     SCOPED_FD original = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (original < 0 && errno == ENOENT)
+        return true; /* it lies under a cover */
     DIR *listing = opendir(folder);
     bool sealed = original >= 0 && stage_empty(mounts, &arena, staged, true) &&
                   attach_read_only(mounts->stage, staged, folder);
@@ -111,7 +115,56 @@ static bool seal(struct mounts *mounts, const char *path)
     return sealed;
 }
 
-bool mounts_restore(struct mounts *mounts, struct error *error)
+/* dnotify, because closing an inotify descriptor would add some 10 ms to every run. */
+static void watch_folder(struct mounts *mounts, const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    mounts->watching &= folder >= 0 && fcntl(folder, F_NOTIFY, DN_CREATE | DN_MULTISHOT) == 0;
+}
+
+static void watch_folders_above(struct mounts *mounts, struct arena *arena, const char *path)
+{
+    while (path && strcmp(path, "/") != 0)
+        watch_folder(mounts, path = path_folder(arena, path));
+}
+
+static void watch_for_replacements(struct mounts *mounts)
+{
+    SCOPED_ARENA arena = {0};
+    mounts->watching = true;
+    VECTOR_EACH (path, &mounts->hidden->covered)
+        watch_folder(mounts, path_folder(&arena, *path));
+    VECTOR_EACH (path, &mounts->hidden->followed) {
+        const char *real = path_real(&arena, *path);
+        watch_folders_above(mounts, &arena, *path);
+        if (real && strcmp(real, *path) != 0)
+            watch_folders_above(mounts, &arena, real);
+    }
+}
+
+/* Covers the file that a secret's path leads to now: a link or a folder on the way may be new. */
+static bool follow(struct mounts *mounts, const char *path)
+{
+    SCOPED_ARENA arena = {0};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    SCOPED_FD file = (int)syscall(SYS_openat2, mounts->uncovered, path, &how, sizeof how);
+    char real[PATH_MAX] = {0};
+    struct stat status;
+    if (file < 0 ||
+        readlink(arena_printf(&arena, "/proc/self/fd/%d", file), real, sizeof real - 1) <= 0 ||
+        lstat(real, &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_dev == mounts->stage_device)
+        return true;
+
+    watch_folder(mounts, path_folder(&arena, real));
+    if (!cover(mounts, real))
+        return false;
+    say("warning: the secret's file %s is now %s, which the command could read until now", path,
+        real);
+    return true;
+}
+
+static bool cover_all(struct mounts *mounts, struct error *error)
 {
     VECTOR_EACH (path, &mounts->hidden->covered)
         if (!cover(mounts, *path))
@@ -119,16 +172,14 @@ bool mounts_restore(struct mounts *mounts, struct error *error)
     return true;
 }
 
-/* dnotify, because closing an inotify descriptor would add some 10 ms to every run. */
-static bool watch_folders(const text_list *paths)
+bool mounts_restore(struct mounts *mounts, struct error *error)
 {
-    SCOPED_ARENA arena = {0};
-    bool watching = true;
-    VECTOR_EACH (path, paths) {
-        int folder = open(path_folder(&arena, *path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        watching &= folder >= 0 && fcntl(folder, F_NOTIFY, DN_CREATE | DN_MULTISHOT) == 0;
-    }
-    return watching;
+    if (!cover_all(mounts, error))
+        return false;
+    VECTOR_EACH (path, &mounts->hidden->followed)
+        if (!follow(mounts, *path))
+            return FAIL(error, "cannot hide %s: %m", *path);
+    return true;
 }
 
 bool mounts_show(struct mounts *mounts, const char *path, struct slice contents,
@@ -200,7 +251,7 @@ static bool enter_again(const char *folder, bool was_reachable, const struct hid
 
 bool mounts_set_up(struct mounts *mounts, const struct hidden *hidden, struct error *error)
 {
-    *mounts = (struct mounts){.stage = -1, .hidden = hidden};
+    *mounts = (struct mounts){.stage = -1, .uncovered = -1, .hidden = hidden};
     char folder[PATH_MAX];
     if (!getcwd(folder, sizeof folder))
         return FAIL(error, "cannot find the working folder: %m");
@@ -208,7 +259,12 @@ bool mounts_set_up(struct mounts *mounts, const struct hidden *hidden, struct er
 
     if (!mount_stage_and_proc(mounts, error) || !protect_kernel_settings(error))
         return false;
-    mounts->watching = watch_folders(&hidden->covered);
+    if (hidden->followed.count && (mounts->uncovered = clone_tree(AT_FDCWD, "/")) < 0)
+        return FAIL(error, "cannot follow the secrets' files: %m");
+    watch_for_replacements(mounts);
+    /* Covers come first: a sealed folder is on the stage too, and would pass for a covered one. */
+    if (!cover_all(mounts, error))
+        return false;
     VECTOR_EACH (path, &hidden->sealed)
         if (!seal(mounts, *path))
             return FAIL(error, "cannot hide %s: %m", *path);

@@ -9,6 +9,7 @@
 
 struct mounts {
     int stage;
+    int uncovered; /* the file tree as the host sees it, if there are secrets' files to follow */
     dev_t stage_device;
     unsigned staged_count;
     const struct hidden *hidden;

@@ -205,6 +205,19 @@ static bool settle_name(struct connection *connection, const struct host *claime
     return reason == REASON_ALLOWED;
 }
 
+/* On a raw port it may be no hello at all, so the server is heard meanwhile. */
+static void await_rest_of_hello(struct connection *connection)
+{
+    if (connection_client_left(connection))
+        return;
+    if (!timer_running(&connection->deadline))
+        connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
+    if (connection->decision.raw) {
+        connection->tunnel.outbound.held = true;
+        relay(connection);
+    }
+}
+
 static void read_hello(struct connection *connection)
 {
     struct hello hello;
@@ -215,8 +228,7 @@ static void read_hello(struct connection *connection)
     if (parsed == PARSE_BAD) {
         connection_refuse(connection, REASON_BAD_REQUEST, hello.problem);
     } else if (parsed == PARSE_MORE) {
-        if (!connection_client_left(connection) && !timer_running(&connection->deadline))
-            connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
+        await_rest_of_hello(connection);
     } else if (settle_name(connection, hello.named ? &hello.name : NULL, "TLS server name")) {
         if (connection->decision.inspect)
             inspect_tls(connection);
@@ -238,26 +250,36 @@ static enum parse look_for_http(struct slice input)
     return input.size < METHOD_LIMIT ? PARSE_MORE : PARSE_BAD;
 }
 
-/* Any protocol may pass here, so nothing is waited for. A Host that is in plain sight must agree.
- */
+/* Returns false if it refused the connection. */
+static bool settle_visible_name(struct connection *connection, struct slice authority,
+                                const char *where)
+{
+    struct host host;
+    uint16_t port = 0;
+    if (host_parse_authority(authority, &host, &port))
+        return true;
+    connection->dialect = connection->tunnel.inbound.bytes ? DIALECT_NONE : DIALECT_HTTP;
+    return settle_name(connection, &host, where);
+}
+
+/* Any protocol may pass here, so nothing is waited for. Names in plain sight must agree. */
 static void open_raw(struct connection *connection)
 {
     SCOPED_ARENA arena = {0};
     struct http1_scanner scanner = {0};
     struct http_message request;
     struct slice head;
-    struct host host;
-    uint16_t port = 0;
     bool visible =
         !connection->decision.rule->raw &&
         http1_scan_head(&scanner, stream_input(connection->client), &head) == PARSE_DONE &&
-        !http1_parse_request(&arena, head, &request) && !request.authority.size &&
-        !host_parse_authority(http_get(&request.fields, "host"), &host, &port);
-    connection->dialect =
-        visible && !connection->tunnel.inbound.bytes ? DIALECT_HTTP : DIALECT_NONE;
-    if (!settle_name(connection, visible ? &host : NULL, "Host"))
+        !http1_parse_request(&arena, head, &request);
+    if (visible && !(settle_visible_name(connection, request.authority, "URL's host") &&
+                     settle_visible_name(connection, http_get(&request.fields, "host"), "Host")))
         return;
+
     connection->dialect = DIALECT_NONE;
+    if (!settle_name(connection, NULL, NULL))
+        return;
     if (connection->decision.raw)
         start_tunnel(connection);
     else

@@ -149,7 +149,7 @@ static struct decision decide_port(struct trial *trial, uint16_t port)
     rule_list deciders = find_deciders(trial, port);
     enum reason guarded = ask_guard(trial, &deciders, port);
     if (guarded != REASON_ALLOWED && (deciders.count || trial->host->is_address))
-        return decided(guarded, NULL);
+        return (struct decision){guarded, .closest = deciders.count ? deciders.items[0] : NULL};
     if (!deciders.count)
         return decided(has_allow(trial) ? REASON_UNLISTED_PORT : REASON_UNLISTED, NULL);
     return carry(trial, &deciders, port);

@@ -1,19 +1,27 @@
 #include "rules/explain.h"
 
-/* The shortest pattern that covers the query. */
-static void add_pattern(struct buffer *out, const struct query *query)
+/* The shortest pattern that covers the query. One about any port gets the closest rule's ports. */
+static void add_pattern(struct buffer *out, const struct query *query,
+                        const struct decision *decision)
 {
+    struct ports ports = {query->port, query->port};
+    if (!query->port)
+        ports = decision->closest ? decision->closest->pattern.ports : PORTS_WEB;
+    else if (ports_contain(PORTS_WEB, query->port) && !host_names_loopback(query->host))
+        ports = PORTS_WEB;
+
     bool quoted = strchr(query->host->text, ':') != NULL;
-    bool implied = ports_contain(PORTS_WEB, query->port) && !host_names_loopback(query->host);
     buffer_add_text(out, quoted ? "\"" : "");
-    host_format(out, query->host, implied ? 0 : query->port);
+    host_format(out, query->host, 0);
+    ports_format(out, ports);
     buffer_add_text(out, quoted ? "\"" : "");
 }
 
-static void add_allow_line(struct buffer *out, const struct query *query, const char *more_keys)
+static void add_allow_line(struct buffer *out, const struct query *query,
+                           const struct decision *decision, const char *more_keys)
 {
     buffer_add_text(out, more_keys ? "allow: [{host: " : "allow: [");
-    add_pattern(out, query);
+    add_pattern(out, query, decision);
     if (more_keys)
         buffer_printf(out, ", %s}", more_keys);
     buffer_add_byte(out, ']');
@@ -28,17 +36,17 @@ void explain_remedy(struct buffer *out, const struct query *query, const struct 
     switch (decision->reason) {
     case REASON_UNLISTED:
     case REASON_UNLISTED_PORT:
-        add_allow_line(out, query, NULL);
+        add_allow_line(out, query, decision, NULL);
         break;
     case REASON_PRIVATE_ADDRESS:
-        add_allow_line(out, query,
+        add_allow_line(out, query, decision,
                        resolved ? arena_printf(&arena, "private: [\"%s\"]",
                                                address_format(query->address).text)
                                 : NULL);
         break;
     case REASON_WRONG_PROTOCOL:
         if (!decision->inspect)
-            add_allow_line(out, query, "protocol: tcp");
+            add_allow_line(out, query, decision, "protocol: tcp");
         break;
     case REASON_HOSTS_TRICK:
         if (resolved)

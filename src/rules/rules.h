@@ -20,9 +20,10 @@ struct query {
 
 struct decision {
     enum reason reason;
-    const struct rule *rule; /* that decided, or NULL for the default */
-    bool inspect;            /* the gateway must read the HTTP inside */
-    bool raw;                /* any protocol may pass, and the server may speak first */
+    const struct rule *rule;    /* that decided, or NULL for the default */
+    const struct rule *closest; /* that allows the host, where the guard refuses its address */
+    bool inspect;               /* the gateway must read the HTTP inside */
+    bool raw;                   /* any protocol may pass, and the server may speak first */
 };
 
 struct rules;

@@ -110,3 +110,11 @@ def test_a_gateway_without_ipv6_starts_and_gives_no_aaaa_answers(gate, resolver)
     with gate.world.network.without_ipv6():
         stub = start(gate, "transparent", "allow: [a.test]")
         assert stub.resolve("a.test", "AAAA") == [] and stub.reaches("a.test")
+
+
+def test_the_remedy_for_a_private_answer_keeps_the_rules_ports(gate, gateway, resolver):
+    resolver.records["db.test"] = [network.PRIVATE_V4]
+    assert gateway("allow: [db.test:8080]").resolve("db.test") == []
+    remedy = gate.recorded(type="dns", reason="private_address")["remedy"]
+    assert gate.check(remedy, "--address", network.PRIVATE_V4, "db.test:8080")["verdict"] == "allow"
+    assert gate.check(remedy, "--address", network.PRIVATE_V4, "db.test:443")["verdict"] == "deny"

@@ -162,3 +162,13 @@ def test_check_and_the_live_gateway_agree(gate, gateway):
             verdicts.append(gate.check(rules, f"{host}:{port}")["verdict"] == "allow")
             assert relay.reaches(host, port) == verdicts[-1], (host, port)
     assert verdicts.count(True) == 3
+
+
+@pytest.mark.parametrize("url, host", [("evil", "a"), ("a", "evil"), ("evil", "evil")])
+def test_on_a_raw_port_a_whole_url_must_agree_too(gateway, origin, url, host):
+    through = gateway("allow: [a.test:8080]")
+    with through.http("a.test", 8080) as client:
+        assert client.get(f"http://{url}.test:8080/", Host=f"{host}.test").status == 403
+    assert not origin.requests
+    with through.http("a.test", 8080) as client:
+        assert client.get("http://a.test:8080/").status == 200

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import TOKEN, both_users, output
+from harness import TOKEN, both_users, eventually, output
 
 pytestmark = both_users
 
@@ -103,3 +103,55 @@ def test_a_secrets_file_in_the_working_folder_is_covered_again_with_a_warning(ga
     assert process.communicate("\n", timeout=20)[0] == ""
     assert "a folder of its own" in process.errors.read_text()
     assert (gate.work / "file").read_text() == "made\n"
+
+
+@pytest.mark.parametrize("folder, flags", [(".aws", ""), ("vault", "--hide ../vault")])
+def test_a_secrets_file_does_not_reveal_the_hidden_folder_that_it_is_in(gate, folder, flags):
+    for name in ("token", "deeper/token"):
+        gate.write(f"../{folder}/{name}", TOKEN)
+        gate.write(f"../{folder}/credentials", "private\n")
+        policy = FILE_POLICY % f"../{folder}/{name}"
+        script = f"cat ~/{folder}/* ~/{folder}/*/*; true"
+        assert output(gate.run(script, flags, policy)) == ""
+        shown = gate.run(script, f"{flags} --expose ../{folder}/credentials", policy)
+        assert output(shown) == "private\n"
+
+
+def test_two_secrets_in_one_folder_are_both_hidden(gate):
+    for name in ("a", "b", "readme"):
+        gate.write(f"../keys/{name}", "neighbour\n" if name == "readme" else TOKEN + name)
+    policy = FILE_POLICY % "../keys/a" + "  OTHER: {from: {file: ../keys/b}, hosts: [api.test]}"
+    assert gate.run("cat ../keys/a ../keys/b ../keys/*", policy=policy).stdout == "neighbour\n"
+
+
+@pytest.mark.parametrize(
+    "path, prepare, rotate",
+    [
+        ("../current/token", "ln -s v1 ../current", "ln -s v2 ../new; mv -T ../new ../current"),
+        ("../v1/token", "true", "mv ../v1 ../old; mv ../v2 ../v1"),
+        ("token", "ln -s ../v1/token .", "ln -s ../v2/token new; mv new token"),
+        ("../in/token", "mkdir ../in; ln -s ../v1/token ../in", "ln -sf ../v2/token ../in"),
+    ],
+)
+def test_a_secrets_path_is_followed_when_a_link_or_folder_on_it_changes(gate, path, prepare, rotate):
+    gate.write("../v1/token", TOKEN)
+    gate.write("../v2/token", "rotated-value-0123456789\n")
+    output(gate.execute("sh", "-c", prepare))
+    script = f"cat ../v2/token; read -r _; cat {path} ../*/token"
+    process = gate.start_run(script, policy=FILE_POLICY % path)
+    assert process.stdout.readline() == "rotated-value-0123456789\n"
+    output(gate.execute("sh", "-c", rotate))
+    eventually(lambda: "could read until now" in process.errors.read_text())
+    assert process.communicate("\n", timeout=20)[0] == ""
+
+
+def test_hiding_what_does_not_exist_is_a_warning(gate):
+    assert "nosuch does not exist" in gate.run("true", "--hide nosuch").stderr
+
+
+def test_a_token_in_place_of_a_secrets_name_is_never_echoed(gate):
+    twice = gate.run("true", f"--secret {TOKEN}@a.test --secret {TOKEN}@b.test")
+    assert twice.returncode == 125 and "VAR@HOST,HOST" in twice.stderr
+    checked = gate.exitgate("check", "--secret", f"{TOKEN}@a.test", "a.test")
+    assert "may carry" in checked.stdout
+    assert TOKEN not in twice.stderr + checked.stdout

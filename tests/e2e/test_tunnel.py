@@ -143,3 +143,20 @@ def test_two_hundred_connections_at_once_all_succeed(gateway, tcp_server):
 
     with concurrent.futures.ThreadPoolExecutor(200) as pool:
         assert list(pool.map(talk, range(200))) == list(range(200))
+
+
+def test_a_server_is_heard_while_the_clients_first_byte_may_begin_a_hello(gateway, tcp_server):
+    spoken = threading.Event()
+
+    def serve(peer):
+        spoken.wait(5)
+        time.sleep(0.2)
+        peer.sendall(b"banner")
+        echo(peer)
+
+    tcp_server(serve)
+    with gateway(RAW).connect("a.test", 9000) as peer:
+        peer.settimeout(3)
+        peer.sendall(b"\x16")
+        spoken.set()
+        assert read_exactly(peer, 6) == b"banner"
