@@ -8,7 +8,8 @@ PYTHON ?= /usr/bin/python3
 DATA ?= ../shared/data
 MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc)) --no-print-directory
 
-LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2
+LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2 \
+	libnghttp2 zlib
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Werror -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef \
@@ -47,6 +48,8 @@ $(BUILD)/%.o: %.c Makefile | packages-build
 	@mkdir -p $(@D)
 	@echo "cc $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/src/config/presets.o: $(wildcard policies/*.yaml)
 
 $(BUILD)/exitgate: $(OBJECTS)
 	@echo "link $@"

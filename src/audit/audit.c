@@ -107,20 +107,30 @@ static bool deserves_notice(const struct record *record)
            reason != REASON_NO_SUCH_HOST && record->type != RECORD_CLOSE;
 }
 
-static void notify(struct audit *audit, const struct record *record)
+static void notify(struct audit *audit, struct slice sentence)
 {
-    if (audit->notices.count > NOTICE_LIMIT)
+    if (audit->notices.count > NOTICE_LIMIT || table_get(&audit->notices, sentence))
         return;
-    SCOPED_BUFFER sentence = {0};
-    explain_decision(&sentence, &record->query, &record->decision,
-                     record->detail ? record->detail : record->protocol);
-    if (table_get(&audit->notices, buffer_slice(&sentence)))
-        return;
-    struct slice kept = arena_copy(&audit->notice_arena, buffer_slice(&sentence));
+    struct slice kept = arena_copy(&audit->notice_arena, sentence);
     table_put(&audit->notices, kept, audit);
     if (audit->notices.count > NOTICE_LIMIT)
         kept = SLICE("further refusals are only in the record; see `exitgate log --denied`");
     audit->sink.notice(audit->sink.context, kept);
+}
+
+/* The sandbox may well read the terminal that notices go to. */
+static void explain(const struct audit_source *source, const struct record *record)
+{
+    SCOPED_BUFFER sentence = {0};
+    if (source->recent) {
+        explain_decision(&sentence, &record->query, &record->decision,
+                         record->detail ? record->detail : record->protocol);
+        recent_add(source->recent, buffer_slice(&sentence), record);
+    } else {
+        explain_tersely(&sentence, &record->query, &record->decision);
+    }
+    if (source->audit->sink.notice)
+        notify(source->audit, buffer_slice(&sentence));
 }
 
 void audit_write(const struct audit_source *source, const struct record *record)
@@ -132,8 +142,8 @@ void audit_write(const struct audit_source *source, const struct record *record)
     if (reason_refuses(record->decision.reason) && fold(audit, buffer_slice(&event)))
         return;
 
-    if (audit->sink.notice && deserves_notice(record))
-        notify(audit, record);
+    if (deserves_notice(record))
+        explain(source, record);
     begin_line(audit, buffer_slice(&event));
     record_format_instance(&audit->batch, record);
     end_line(audit);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "audit/record.h"
+#include "audit/recent.h"
 
 struct audit_sink {
     /* Whole lines, at most AUDIT_BATCH_LIMIT bytes of them. */
@@ -27,6 +27,7 @@ void audit_free(struct audit *audit);
 struct audit_source {
     struct audit *audit;
     struct slice sandbox_fields; /* from record_format_sandbox() */
+    struct recent *recent;       /* NULL if the sandbox is told nothing about its rules */
 };
 
 void audit_write(const struct audit_source *source, const struct record *record);

@@ -45,6 +45,40 @@ static void format_request(struct buffer *out, const struct http_message *reques
         jsonw_bool(out, "truncated", true);
 }
 
+static void format_git(struct buffer *out, const struct git_request *git)
+{
+    SCOPED_BUFFER name = {0};
+    git_format_repository(&name, git);
+    jsonw_text(out, "git", !git->operation ? "lfs" : git->operation == GIT_PUSH ? "push" : "fetch");
+    jsonw_slice(out, "repository", slice_head(buffer_slice(&name), TEXT_LIMIT));
+    if (!git->refs.count)
+        return;
+
+    size_t room = TEXT_LIMIT, shown = 0;
+    jsonw_open(out, "refs", '[');
+    for (; shown < git->refs.count && git->refs.items[shown].size <= room; shown++) {
+        jsonw_slice(out, NULL, git->refs.items[shown]);
+        room -= git->refs.items[shown].size;
+    }
+    jsonw_close(out, ']');
+    if (shown < git->refs.count)
+        jsonw_number(out, "more_refs", git->refs.count - shown);
+}
+
+/* All else that the decision read, so that it can be made again from the record. */
+static void format_intent(struct buffer *out, const struct intent *intent)
+{
+    if (intent_has_body(intent))
+        jsonw_bool(out, "body", true);
+    jsonw_text(out, "override", intent->override);
+    if (intent->request->upgrade.size)
+        jsonw_text(out, "upgrade", "websocket");
+    if (intent->git.endpoint)
+        format_git(out, &intent->git);
+    if (intent->body_read || intent->graphql == GRAPHQL_MUTATION)
+        jsonw_text(out, "graphql", graphql_operation_name(intent->graphql));
+}
+
 static void format_explanation(struct buffer *out, const struct record *record)
 {
     const char *finding = reason_facts(record->decision.reason)->finding;
@@ -55,8 +89,11 @@ static void format_explanation(struct buffer *out, const struct record *record)
     if (record->type == RECORD_PACKET && record->decision.reason != REASON_DIRECT_EGRESS)
         findings[count++] = reason_facts(REASON_DIRECT_EGRESS)->finding;
     jsonw_texts(out, "findings", findings, count);
-    if (record->detail)
-        jsonw_slice(out, "detail", slice_head(slice_of(record->detail), TEXT_LIMIT));
+    SCOPED_BUFFER detail = {0};
+    explain_detail(&detail, &record->decision, record->detail);
+    if (buffer_size(&detail))
+        jsonw_slice(out, "detail", slice_head(buffer_slice(&detail), TEXT_LIMIT));
+    jsonw_text(out, "hint", explain_hint(&record->decision));
 
     SCOPED_BUFFER remedy = {0};
     if (reason_refuses(record->decision.reason))
@@ -91,6 +128,8 @@ void record_format_decision(struct buffer *out, const struct record *record)
     }
     if (record->request)
         format_request(out, record->request);
+    if (record->query.request)
+        format_intent(out, record->query.request);
     if (record->status)
         jsonw_number(out, "status", record->status);
     jsonw_texts(out, "secrets", record->secrets.items, record->secrets.count);

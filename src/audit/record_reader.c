@@ -129,6 +129,8 @@ void record_summarize(struct buffer *out, const json_t *record)
         add_text(&line, record, "reason", " ");
     add_text(&line, record, "rule", " rule=");
     add_list(&line, record, "answers");
+    add_list(&line, record, "refs");
+    add_text(&line, record, "graphql", " graphql=");
     add_list(&line, record, "secrets");
     add_list(&line, record, "findings");
     add_number(&line, record, "bytes_out", " out=");

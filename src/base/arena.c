@@ -71,6 +71,16 @@ void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_siz
     return items;
 }
 
+void arena_adopt(struct arena *arena, struct arena *other)
+{
+    struct arena_block **oldest = &other->newest;
+    while (*oldest)
+        oldest = &(*oldest)->older;
+    *oldest = arena->newest;
+    arena->newest = other->newest;
+    other->newest = NULL;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->newest) {

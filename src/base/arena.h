@@ -31,12 +31,16 @@ struct arena {
 #define ARENA_NEW(arena, type) ((type *)arena_zeroed(arena, sizeof(type)))
 
 typedef VECTOR(const char *) text_list;
+typedef VECTOR(struct slice) slice_list;
 
 void *arena_zeroed(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 /* Copies, with a NUL after the end. */
 char *arena_text(struct arena *arena, struct slice bytes);
 struct slice arena_copy(struct arena *arena, struct slice bytes);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
+/* Takes over all that is in `other`, which is left empty. Nothing moves. */
+void arena_adopt(struct arena *arena, struct arena *other);
+
 void arena_free(struct arena *arena);
 
 /* For VECTOR_ADD. */

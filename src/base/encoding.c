@@ -49,6 +49,15 @@ void decode_percent(struct buffer *out, struct slice text)
     }
 }
 
+struct slice percent_decoded(struct arena *arena, struct slice text)
+{
+    if (!slice_has(text, '%'))
+        return text;
+    SCOPED_BUFFER decoded = {0};
+    decode_percent(&decoded, text);
+    return arena_copy(arena, buffer_slice(&decoded));
+}
+
 /* The size of the first character if it is valid UTF-8 that shows as itself, or else 0. */
 static size_t visible_size(struct slice text)
 {

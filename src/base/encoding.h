@@ -1,6 +1,7 @@
 /* Bytes as text, and back. Every function appends to `out`. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 void encode_base64(struct buffer *out, struct slice bytes);
@@ -9,6 +10,9 @@ MUST_CHECK bool decode_base64(struct buffer *out, struct slice text);
 
 /* A % that no two hexadecimal digits follow stays as it is, as it does on most servers. */
 void decode_percent(struct buffer *out, struct slice text);
+
+/* The same into an arena, or `text` itself if it has nothing to decode. */
+struct slice percent_decoded(struct arena *arena, struct slice text);
 
 /* Text that is safe on a terminal: control characters and invalid UTF-8 become \xNN. */
 void encode_printable(struct buffer *out, struct slice bytes);

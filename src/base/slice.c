@@ -106,7 +106,12 @@ bool slice_to_number(struct slice slice, uint64_t max, uint64_t *number)
     return slice.size > 0 && value <= max;
 }
 
-bool slice_glob(struct slice pattern, struct slice text)
+static bool same_byte(char a, char b, bool caseless)
+{
+    return a == b || (caseless && ascii_lower(a) == ascii_lower(b));
+}
+
+static bool glob(struct slice pattern, struct slice text, bool caseless)
 {
     /* Only the latest star ever needs to take more, so there is no exponential search. */
     size_t p = 0, t = 0, star = SIZE_MAX, star_took = 0;
@@ -114,7 +119,7 @@ bool slice_glob(struct slice pattern, struct slice text)
         if (p < pattern.size && pattern.data[p] == '*') {
             star = p++;
             star_took = t;
-        } else if (p < pattern.size && pattern.data[p] == text.data[t]) {
+        } else if (p < pattern.size && same_byte(pattern.data[p], text.data[t], caseless)) {
             p++;
             t++;
         } else if (star != SIZE_MAX) {
@@ -127,4 +132,14 @@ bool slice_glob(struct slice pattern, struct slice text)
     while (p < pattern.size && pattern.data[p] == '*')
         p++;
     return p == pattern.size;
+}
+
+bool slice_glob(struct slice pattern, struct slice text)
+{
+    return glob(pattern, text, false);
+}
+
+bool slice_glob_caseless(struct slice pattern, struct slice text)
+{
+    return glob(pattern, text, true);
 }

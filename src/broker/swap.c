@@ -68,9 +68,7 @@ static void swap_field(struct arena *arena, struct http_field *field,
 void swap_request(struct arena *arena, const credential_list *credentials, const struct host *host,
                   uint16_t port, struct http_message *request, text_list *used)
 {
-    /* By definition, these send the request's headers back. */
-    static const char *const ECHOING_METHODS[] = {"TRACE", "TRACK", NULL};
-    if (slice_among(request->method, ECHOING_METHODS))
+    if (http_echoes_request(request))
         return;
 
     VECTOR_EACH (credential, credentials) {

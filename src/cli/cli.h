@@ -53,7 +53,7 @@ struct policy_flags {
     {"policy", 'p', "FILE", "the policy; without one, nothing is allowed",                         \
      .value = &(flags)->policy},                                                                   \
         CONFIG_FLAG(&(flags)->config),                                                             \
-        {"allow", 0, "RULE", "also allow this host, such as example.org or git.example.org:22",    \
+        {"allow", 0, "RULE", "also allow this, such as example.org, example.org:22 or @npm",       \
          .values = &(flags)->allow},                                                               \
     {                                                                                              \
         "secret", 0, "VAR@HOST", "mask the variable, and swap it back for HOST[,HOST] only",       \

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
+#include "gateway/parent_lookup.h"
 #include "jail/job.h"
 
 struct run_flags {
@@ -52,11 +53,19 @@ static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, 
     struct arena *arena = &policy->arena;
     VECTOR_EACH (path, &flags->added.hide)
         *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", *path);
+    if (gateway->config->upstream.parent.authorization)
+        *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", gateway->config->path);
     VECTOR_EACH (path, &flags->added.expose)
         *VECTOR_ADD(arena, &policy->run.expose) = path_resolve(arena, ".", *path);
     VECTOR_EACH (name, &flags->added.keep_env)
         *VECTOR_ADD(arena, &policy->run.keep_env) = *name;
     return gateway_add_sandbox(gateway, &flags->sandbox, policy, error);
+}
+
+static bool find_parent(struct gateway_config *config, struct error *error)
+{
+    return parent_adopt_environment(&config->arena, &config->upstream.parent, error) &&
+           parent_look_up(config, error);
 }
 
 int command_run(char **words)
@@ -67,7 +76,9 @@ int command_run(char **words)
     struct error error;
     bool ready = parse(words, &arena, &flags, &error) &&
                  gateway_open(&gateway, flags.policy.config, &error) &&
-                 add_sandbox(&gateway, &flags, &error);
+                 add_sandbox(&gateway, &flags, &error) && find_parent(gateway.config, &error);
+    if (ready && !flags.options.quiet && !rules_policy(gateway.sandboxes.items[0].rules)->secretive)
+        gateway_say_warnings(&gateway);
     int status = ready ? run_gateway(&gateway, &flags.options) : 0;
     gateway_free(&gateway);
     return ready ? job_mirror_end(status) : cli_fail(&error, RUN_BAD_INPUT);

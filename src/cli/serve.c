@@ -1,5 +1,6 @@
 #include "gateway/serve.h"
 #include "cli/cli.h"
+#include "gateway/parent_lookup.h"
 
 struct serve_flags {
     struct policy_flags policy;
@@ -83,10 +84,11 @@ int command_serve(char **words)
     struct gateway gateway = {0};
     struct error error;
     bool failed = false;
-    bool served = parse(words, &arena, &flags, &error) &&
-                  gateway_open(&gateway, flags.policy.config, &error) &&
-                  add_sandboxes(&gateway, &flags, &error) &&
-                  serve_gateway(&gateway, &failed, &error);
+    bool ready = parse(words, &arena, &flags, &error) &&
+                 gateway_open(&gateway, flags.policy.config, &error) &&
+                 add_sandboxes(&gateway, &flags, &error) && parent_look_up(gateway.config, &error);
+    gateway_say_warnings(&gateway);
+    bool served = ready && serve_gateway(&gateway, &failed, &error);
     gateway_free(&gateway);
     return !served ? cli_fail(&error, EXIT_USAGE) : failed ? EXIT_NO : EXIT_YES;
 }

@@ -13,8 +13,7 @@ struct sandbox_draft {
     struct sandbox_config sandbox;
 };
 
-static const char *endpoint_parse(const char *text, uint16_t default_port,
-                                  struct endpoint *endpoint)
+const char *endpoint_parse(const char *text, uint16_t default_port, struct endpoint *endpoint)
 {
     struct host host;
     endpoint->port = 0;
@@ -201,56 +200,6 @@ static bool read_listen(void *target, const struct node *value, struct error *er
     return node_read_keys(value, KEYS, target, error);
 }
 
-static bool read_dns_server(void *target, const struct node *value, struct error *error)
-{
-    struct gateway_config *config = target;
-    if (!node_expect_text(value, error))
-        return false;
-    const char *problem =
-        endpoint_parse(value->text, 53, VECTOR_ADD(&config->arena, &config->upstream.dns));
-    return !problem || FAIL_AT(error, &value->place, "`%s`: %s", value->text, problem);
-}
-
-static bool read_dns_servers(void *target, const struct node *value, struct error *error)
-{
-    return node_read_items(value, read_dns_server, target, error);
-}
-
-static bool read_ca_file(void *target, const struct node *value, struct error *error)
-{
-    struct gateway_config *config = target;
-    return node_to_path(&config->arena, value,
-                        VECTOR_ADD(&config->arena, &config->upstream.ca_files), error);
-}
-
-static bool read_ca_files(void *target, const struct node *value, struct error *error)
-{
-    return node_read_items(value, read_ca_file, target, error);
-}
-
-static bool read_public_range(void *target, const struct node *value, struct error *error)
-{
-    struct gateway_config *config = target;
-    return node_add_range(&config->arena, &config->upstream.public, value, error);
-}
-
-static bool read_public_ranges(void *target, const struct node *value, struct error *error)
-{
-    return node_read_items(value, read_public_range, target, error);
-}
-
-static bool read_upstream(void *target, const struct node *value, struct error *error)
-{
-    static const struct node_key KEYS[] = {
-        {"dns", read_dns_servers},
-        {"ca", read_ca_files},
-        {"public", read_public_ranges},
-        {"proxy", NULL},
-        {0},
-    };
-    return node_read_keys(value, KEYS, target, error);
-}
-
 static bool read_audit_file(void *target, const struct node *value, struct error *error)
 {
     struct gateway_config *config = target;
@@ -274,7 +223,7 @@ static const struct node_key GATEWAY_KEYS[] = {
     {"version", node_read_version},
     {"state", read_state},
     {"audit", read_audit},
-    {"upstream", read_upstream},
+    {"upstream", gateway_read_upstream},
     {"listen", read_listen},
     {"sandboxes", read_sandboxes},
     {"control", NULL},
@@ -287,10 +236,10 @@ static const struct node_key GATEWAY_KEYS[] = {
 static bool read_gateway_file(struct gateway_config *config, const char *path, struct error *error)
 {
     SCOPED_BUFFER yaml = {0};
+    config->path = arena_text(&config->arena, slice_of(path));
     if (!file_read(path, CONFIG_FILE_LIMIT, &yaml, error))
         return false;
-    const struct node *root = node_parse(&config->arena, arena_text(&config->arena, slice_of(path)),
-                                         buffer_slice(&yaml), error);
+    const struct node *root = node_parse(&config->arena, config->path, buffer_slice(&yaml), error);
     return root && node_read_keys(root, GATEWAY_KEYS, config, error);
 }
 

@@ -1,7 +1,7 @@
 /* The gateway file as checked values: where the gateway listens, and who is who. */
 #pragma once
 
-#include "config/node.h"
+#include "config/parent.h"
 
 /* ADDRESS:PORT or unix:PATH. Zeroed means that none is set. */
 struct listen_address {
@@ -27,10 +27,12 @@ struct upstream_config {
     endpoint_list dns; /* empty for the system's servers */
     text_list ca_files;
     range_list public;
+    struct parent_config parent;
 };
 
 struct gateway_config {
     struct arena arena;
+    const char *path;       /* NULL if there is no file */
     const char *state;      /* a folder */
     const char *audit_file; /* of `serve` */
     struct upstream_config upstream;
@@ -49,3 +51,9 @@ bool listen_address_is_set(const struct listen_address *address);
 
 /* A sandbox's name is also a file's name. Returns NULL, or what is wrong. */
 const char *sandbox_name_check(const char *name);
+
+/* ADDRESS:PORT, or ADDRESS if there is a `default_port`. Returns NULL, or what is wrong. */
+const char *endpoint_parse(const char *text, uint16_t default_port, struct endpoint *endpoint);
+
+/* For the `upstream` key. Its target is the struct gateway_config. */
+node_reader gateway_read_upstream;

@@ -163,3 +163,8 @@ bool node_read_version(void *target, const struct node *value, struct error *err
            FAIL_AT(error, &value->place, "this version of exitgate reads `version: 1`, not `%s`",
                    value->text);
 }
+
+bool node_read_elsewhere(void *target, const struct node *value, struct error *error)
+{
+    return true;
+}

@@ -71,3 +71,6 @@ MUST_CHECK bool node_to_path(struct arena *arena, const struct node *node, const
                              struct error *error);
 /* For the `version` key of any file. */
 node_reader node_read_version;
+
+/* For a key that its table's owner reads by itself. */
+node_reader node_read_elsewhere;

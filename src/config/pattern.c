@@ -83,6 +83,9 @@ static const char *parse_name(struct arena *arena, struct slice text, struct pat
         strpbrk(host.text, "0123456789"))
         return "wildcards match names only; write addresses as a range, such as 10.0.0.0/8";
 
+    if (strcmp(host.text, GATEWAY_OWN_NAME) == 0)
+        return "the gateway answers this name itself, unless the policy says `explain: false`";
+
     pattern->kind = wildcard ? PATTERN_WILDCARD : PATTERN_NAME;
     pattern->name = arena_text(arena, slice_of(host.text));
     if (host_names_loopback(&host)) {
@@ -236,4 +239,14 @@ struct host pattern_example(const struct pattern *pattern)
     for (size_t i = 0; pattern->name[i]; i++)
         host.text[i] = (char)(pattern->name[i] == '*' ? 'x' : pattern->name[i]);
     return host;
+}
+
+void pattern_format(struct buffer *out, const struct pattern *pattern, struct ports implied)
+{
+    struct ports ports = pattern->ports;
+    bool stated = ports.low != implied.low || ports.high != implied.high ||
+                  ports.ends_only != implied.ends_only;
+    buffer_printf(out, stated && strchr(pattern->name, ':') ? "[%s]" : "%s", pattern->name);
+    if (stated)
+        ports_format(out, ports);
 }

@@ -7,6 +7,9 @@
 /* What a sandbox calls the gateway's loopback where `localhost` is its own. */
 #define GATEWAY_LOOPBACK_NAME "host.exitgate.internal"
 
+/* Where the gateway tells a sandbox about its own rules. */
+#define GATEWAY_OWN_NAME "exitgate.internal"
+
 struct ports {
     uint16_t low, high;
     bool ends_only; /* `low` and `high`, and nothing between them */
@@ -41,6 +44,9 @@ struct slice pattern_literal_tail(const struct pattern *pattern);
 
 /* Above 0 if `a` is more specific than `b`, 0 if they are equally so. Both match one host. */
 int pattern_compare(const struct pattern *a, const struct pattern *b);
+
+/* Appends the pattern as a rule would write it, where leaving the ports out means `implied`. */
+void pattern_format(struct buffer *out, const struct pattern *pattern, struct ports implied);
 
 /* Some host that the pattern matches. */
 struct host pattern_example(const struct pattern *pattern);

@@ -100,6 +100,17 @@ static bool read_inspect(void *target, const struct node *value, struct error *e
     return true;
 }
 
+static bool read_explain(void *target, const struct node *value, struct error *error)
+{
+    struct policy_file *file = target;
+    bool explain = true;
+    if (!node_to_bool(value, &explain, error))
+        return false;
+    claim_single(file, "explain", value->text, &value->place);
+    file->policy->secretive = !explain;
+    return true;
+}
+
 struct pin_draft {
     struct arena *arena;
     address_list addresses;
@@ -231,10 +242,8 @@ static bool read_extended_file(void *target, const struct node *value, struct er
     if (!node_to_path(&file->policy->arena, value, &path, error))
         return false;
     if (!strpbrk(value->text, "/."))
-        return FAIL_AT(error, &value->place,
-                       "presets are not supported by this version of exitgate; for a file, "
-                       "write ./%s",
-                       value->text);
+        return policy_add_preset(file->policy, value->text + (value->text[0] == '@'), &value->place,
+                                 error);
 
     struct slice label = slice_of(value->text);
     slice_drop_prefix(&label, "./");
@@ -263,7 +272,7 @@ static const struct node_key POLICY_KEYS[] = {
     {"secrets", policy_read_secrets},
     {"inspect", read_inspect},
     {"run", read_run},
-    {"explain", NULL},
+    {"explain", read_explain},
     {"detect", NULL},
     {"unlisted", NULL},
     {"limits", NULL},
@@ -298,6 +307,8 @@ static const struct policy_file *load_file(struct policy *policy, struct policy_
                                  .real_path = real_path ? real_path : path,
                                  .bit = (uint64_t)1 << load->file_count};
     load->file_count++;
+    *VECTOR_ADD(&policy->arena, &policy->files) =
+        arena_text(&policy->arena, slice_of(file->real_path));
     const struct node *root = node_parse(&load->trees, arena_text(&policy->arena, slice_of(path)),
                                          buffer_slice(&yaml), error);
     file->finished = root && node_read_keys(root, POLICY_KEYS, file, error);

@@ -7,13 +7,17 @@
 
 #include "base/table.h"
 #include "config/pattern.h"
+#include "config/request_limits.h"
 
 /* Each layer is judged by itself, so that a later one can only add. */
 enum layer {
     LAYER_OWN,      /* the policy's files */
-    LAYER_ADDED,    /* --allow */
+    LAYER_ADDED,    /* presets and --allow */
     LAYER_FALLBACK, /* --secret, where no other rule matches */
 };
+
+/* The types of DNS record, besides addresses, that a rule can have served. */
+enum { SERVES_TXT = 1, SERVES_SRV = 2 };
 
 struct rule {
     struct pattern pattern;
@@ -24,6 +28,9 @@ struct rule {
     bool raw; /* protocol: tcp */
     enum { INSPECT_UNSET, INSPECT_NO, INSPECT_YES } inspect;
     range_list private;
+    const struct request_limits *limits; /* NULL if it is about the host as a whole */
+    unsigned serves;
+    const char *hint;
 };
 
 /* An entry of `hosts`. */
@@ -55,7 +62,10 @@ struct policy {
     VECTOR(struct secret_config) secrets;
     struct run_config run;
     bool inspect_all;
-    char digest[17]; /* changes with any file or flag */
+    bool secretive;   /* explain: false */
+    text_list files;  /* that it was read from */
+    uint32_t presets; /* that it has, a bit each */
+    char digest[17];  /* changes with any file or flag */
 };
 
 /* An empty policy, which allows nothing. */
@@ -66,7 +76,7 @@ void policy_free(struct policy *policy);
 MUST_CHECK bool policy_load(struct policy *policy, const char *path, const char *label,
                             struct error *error);
 
-/* --allow RULE */
+/* --allow RULE, or --allow @PRESET */
 MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct error *error);
 /* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
 MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);

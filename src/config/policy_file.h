@@ -7,6 +7,7 @@ struct policy_file {
     struct policy *policy;
     struct policy_load *load;
     const char *label;
+    bool is_preset;
     const char *real_path;
     uint64_t bit;      /* this file, in a set of files */
     uint64_t extended; /* every file that it extends, however indirectly */
@@ -18,3 +19,7 @@ void policy_digest_add(struct policy *policy, struct slice text);
 
 /* Their target is a struct policy_file. */
 node_reader policy_read_allow, policy_read_deny, policy_read_secrets;
+
+/* Adds the rules of the preset called `name`, once. */
+MUST_CHECK bool policy_add_preset(struct policy *policy, const char *name,
+                                  const struct place *named_at, struct error *error);

@@ -61,26 +61,70 @@ static bool read_inspect(void *target, const struct node *value, struct error *e
     return true;
 }
 
+static bool read_dns_type(void *target, const struct node *value, struct error *error)
+{
+    static const char *const WORDS[] = {"TXT", "SRV", NULL};
+    struct rule_draft *draft = target;
+    unsigned choice = 0;
+    if (!node_to_choice(value, WORDS, &choice, error))
+        return false;
+    draft->rule.serves |= choice == 0 ? SERVES_TXT : SERVES_SRV;
+    return true;
+}
+
+static bool read_dns(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    if (draft->rule.pattern.kind == PATTERN_RANGE || draft->rule.pattern.kind == PATTERN_LOCALHOST)
+        return FAIL_AT(error, &value->key->place, "only a name has DNS records");
+    return only_in_allow(&draft->rule, value, error) &&
+           node_read_items(value, read_dns_type, draft, error);
+}
+
+static bool read_hint(void *target, const struct node *value, struct error *error)
+{
+    enum { HINT_LIMIT = 500 };
+    struct rule_draft *draft = target;
+    if (!node_expect_text(value, error))
+        return false;
+    draft->rule.hint = arena_text(draft->arena, slice_of(value->text));
+    return (strlen(value->text) <= HINT_LIMIT && !strchr(value->text, '\n')) ||
+           FAIL_AT(error, &value->place, "a hint is one line of at most %d bytes", HINT_LIMIT);
+}
+
+static bool read_limits(struct rule_draft *draft, const struct node *map, struct error *error)
+{
+    struct rule *rule = &draft->rule;
+    if (!request_limits_read(draft->arena, map, rule->deny, &rule->limits, error))
+        return false;
+    if (rule->limits && (rule->raw || rule->inspect == INSPECT_NO))
+        return FAIL_AT(
+            error, &map->place,
+            "requests can be limited only where they are inspected, and this rule says `%s`",
+            rule->raw ? "protocol: tcp" : "inspect: false");
+    return true;
+}
+
 /* A key may look at those above it. */
 static const struct node_key RULE_KEYS[] = {
     {"host", read_host},
     {"private", read_private},
     {"protocol", read_protocol},
     {"inspect", read_inspect},
-    {"access", NULL},
-    {"requests", NULL},
-    {"query", NULL},
-    {"git", NULL},
-    {"graphql", NULL},
-    {"dns", NULL},
-    {"hint", NULL},
+    {"access", node_read_elsewhere},
+    {"requests", node_read_elsewhere},
+    {"query", node_read_elsewhere},
+    {"git", node_read_elsewhere},
+    {"graphql", node_read_elsewhere},
+    {"dns", read_dns},
+    {"hint", read_hint},
     {0},
 };
 
 static bool read_rule_keys(struct rule_draft *draft, const struct node *map, struct error *error)
 {
     if (node_get(map, "host"))
-        return node_read_keys(map, RULE_KEYS, draft, error);
+        return node_read_keys(map, RULE_KEYS, draft, error) && read_limits(draft, map, error);
     VECTOR_EACH (value, &map->children)
         if (strchr(value->key->text, '.'))
             return FAIL_AT(error, &map->place,
@@ -99,7 +143,10 @@ static bool read_rule(struct policy_file *file, const struct node *node, bool de
     if (node->kind == NODE_MAP ? !read_rule_keys(&draft, node, error)
                                : !read_host(&draft, node, error))
         return false;
-    draft.rule.label = arena_printf(&policy->arena, "%s:%u", file->label, node->place.line);
+    draft.rule.layer = file->is_preset ? LAYER_ADDED : LAYER_OWN;
+    draft.rule.label = file->is_preset
+                           ? file->label
+                           : arena_printf(&policy->arena, "%s:%u", file->label, node->place.line);
     *VECTOR_ADD(&policy->arena, &policy->rules) = draft.rule;
     return true;
 }
@@ -128,7 +175,7 @@ bool policy_add_allow(struct policy *policy, const char *text, struct error *err
 {
     struct rule rule = {.place = {.file = "--allow"}, .label = "--allow", .layer = LAYER_ADDED};
     if (text[0] == '@')
-        return FAIL_AT(error, &rule.place, "presets are not supported by this version of exitgate");
+        return policy_add_preset(policy, text + 1, &rule.place, error);
     if (!pattern_parse(&policy->arena, text, &rule.place, PORTS_WEB, &rule.pattern, error))
         return false;
     *VECTOR_ADD(&policy->arena, &policy->rules) = rule;

@@ -36,6 +36,7 @@ static void free_entry(void *value)
     if (entry->question)
         dns_resolver_abandon(entry->question);
     free(entry->answer.addresses.items);
+    free((char *)entry->answer.records.data);
     free(entry);
 }
 
@@ -55,11 +56,16 @@ static uint32_t lifetime_of(const struct dns_answer *answer)
 {
     if (answer->outcome == DNS_FAILED)
         return 0;
-    if (!answer->addresses.count)
+    if (!answer->addresses.count && !answer->records.size)
         return NEGATIVE_TTL;
     return answer->ttl < SHORTEST_TTL  ? SHORTEST_TTL
            : answer->ttl > LONGEST_TTL ? LONGEST_TTL
                                        : answer->ttl;
+}
+
+static void *duplicate(const void *bytes, size_t size)
+{
+    return size ? memcpy(memory_raw(size), bytes, size) : NULL;
 }
 
 static void on_answer(void *context, const struct dns_answer *answer)
@@ -69,8 +75,8 @@ static void on_answer(void *context, const struct dns_answer *answer)
     entry->question = NULL;
     entry->cache->asking--;
     entry->answer = *answer;
-    entry->answer.addresses.items =
-        size ? memcpy(memory_raw(size), answer->addresses.items, size) : NULL;
+    entry->answer.addresses.items = duplicate(answer->addresses.items, size);
+    entry->answer.records.data = duplicate(answer->records.data, answer->records.size);
     entry->answer.ttl = lifetime_of(answer);
     entry->expires = clock_milliseconds() + 1000 * (int64_t)entry->answer.ttl;
 

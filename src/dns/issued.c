@@ -118,7 +118,7 @@ struct address dns_issued_stand_in(struct dns_issued *issued, const char *name)
         issued->last_stand_in++;
         address.bytes[14] = (uint8_t)(issued->last_stand_in >> 8);
         address.bytes[15] = (uint8_t)issued->last_stand_in;
-        if (dns_issued_newest(issued, &address))
+        if (dns_issued_newest(issued, &address) || address_equal(&address, &GUARD_GATEWAY_STAND_IN))
             continue;
         pair = create(issued, name, &address);
         table_put(&issued->stand_ins, slice_of(pair->name), pair);

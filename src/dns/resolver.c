@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "base/host.h"
 #include "io/loop.h"
 
 /* Two tries take 4.5 s, just inside the 5 s after which glibc gives up on the stub. */
@@ -98,8 +99,58 @@ static void add_address(struct dns_question *question, struct slice bytes, int t
         *VECTOR_ADD(&question->arena, &answer->addresses) = address;
 }
 
+/* c-ares gives a record's strings one by one. */
+static int read_texts(struct buffer *records, const unsigned char *reply, int size)
+{
+    struct ares_txt_ext *first = NULL;
+    int status = ares_parse_txt_reply_ext(reply, size, &first);
+    SCOPED_BUFFER record = {0};
+    for (const struct ares_txt_ext *text = first; text; text = text->next) {
+        buffer_add_counted(&record, slice_make(text->txt, text->length), 1);
+        if (text->next && !text->next->record_start)
+            continue;
+        buffer_add_counted(records, buffer_slice(&record), 2);
+        buffer_free(&record);
+    }
+    ares_free_data(first);
+    return status;
+}
+
+static int read_services(struct buffer *records, const unsigned char *reply, int size)
+{
+    struct ares_srv_reply *first = NULL;
+    int status = ares_parse_srv_reply(reply, size, &first);
+    for (const struct ares_srv_reply *service = first; service; service = service->next) {
+        struct host target = {0}; /* the root says that there is no such service */
+        if (service->host[0] && host_parse_name(slice_of(service->host), false, &target))
+            continue;
+        SCOPED_BUFFER record = {0};
+        buffer_add_number(&record, service->priority, 2);
+        buffer_add_number(&record, service->weight, 2);
+        buffer_add_number(&record, service->port, 2);
+        dns_write_name(&record, host_name(&target));
+        buffer_add_counted(records, buffer_slice(&record), 2);
+    }
+    ares_free_data(first);
+    return status;
+}
+
+/* c-ares 1.18 does not tell these records' own TTL. */
+static int read_records(struct dns_question *question, const unsigned char *reply, int size)
+{
+    enum { RECORD_TTL = 30 };
+    SCOPED_BUFFER records = {0};
+    int status = (question->type == DNS_TXT ? read_texts : read_services)(&records, reply, size);
+    question->answer.records = arena_copy(&question->arena, buffer_slice(&records));
+    question->answer.ttl = RECORD_TTL;
+    return status;
+}
+
 static int read_reply(struct dns_question *question, const unsigned char *reply, int size)
 {
+    if (question->type == DNS_TXT || question->type == DNS_SRV)
+        return read_records(question, reply, size);
+
     int count = ADDRESS_LIMIT;
     if (question->type == DNS_A) {
         struct ares_addrttl found[ADDRESS_LIMIT];

@@ -10,6 +10,7 @@
 struct dns_answer {
     enum { DNS_FOUND, DNS_NO_SUCH_NAME, DNS_FAILED } outcome;
     address_list addresses; /* may be empty even when found */
+    struct slice records;   /* of TXT or SRV, as struct dns_reply takes them */
     uint32_t ttl;
     const char *problem; /* if it failed; static */
 };

@@ -13,13 +13,20 @@ static void send_reply(struct dns_job *job, const struct dns_reply *reply)
     job->done(job, buffer_slice(&packet));
 }
 
+static unsigned record_type(const struct dns_job *job)
+{
+    return job->query.type == DNS_TXT ? SERVES_TXT : job->query.type == DNS_SRV ? SERVES_SRV : 0;
+}
+
 /* `address` is the one that the guard refused, if that is why there is no answer. */
 static void conclude(struct dns_job *job, struct dns_reply reply, const struct address *address,
                      const char *detail)
 {
     struct record record = {
         .type = RECORD_DNS,
-        .query = {.host = job->host.text[0] ? &job->host : NULL, .address = address},
+        .query = {.host = job->host.text[0] ? &job->host : NULL,
+                  .address = address,
+                  .record_type = record_type(job)},
         .decision = job->decision,
         .detail = detail,
         .via = "dns",
@@ -75,6 +82,9 @@ static void on_answer(struct dns_wait *wait, const struct dns_answer *answer)
         fail(job, REASON_DNS_FAILURE, DNS_SERVFAIL, answer->problem);
     else if (answer->outcome == DNS_NO_SUCH_NAME)
         fail(job, REASON_NO_SUCH_HOST, DNS_NXDOMAIN, NULL);
+    else if (record_type(job))
+        conclude(job, (struct dns_reply){.records = answer->records, .ttl = answer->ttl}, NULL,
+                 NULL);
     else
         issue(job, &answer->addresses, answer->ttl);
 }
@@ -89,23 +99,58 @@ static bool gateway_has_ipv6(const struct guard *guard)
     return false;
 }
 
+static void look_up(struct dns_job *job)
+{
+    job->wait.callback = on_answer;
+    const struct dns_answer *answer =
+        dns_cache_get(&job->view->cache, job->host.text, job->query.type, &job->wait);
+    if (answer)
+        on_answer(&job->wait, answer);
+}
+
+static bool is_within(struct slice name, const char *suffix)
+{
+    return slice_drop_suffix(&name, suffix) && (!name.size || slice_ends_with(name, "."));
+}
+
+/* A resolver tries its search list before the name itself, and would stop at a made-up answer. */
+static bool is_search_guess(const struct dns_job *job)
+{
+    struct slice named = pattern_literal_tail(&job->decision.rule->pattern);
+    VECTOR_EACH (suffix, &job->view->parent->search)
+        if (is_within(host_name(&job->host), *suffix) && !is_within(named, *suffix))
+            return true;
+    return false;
+}
+
+/* The parent proxy resolves, so the sandbox needs only something to connect to. */
+static void make_up(struct dns_job *job)
+{
+    if (is_search_guess(job)) {
+        fail(job, REASON_NO_SUCH_HOST, DNS_NXDOMAIN, "it is under a search suffix");
+        return;
+    }
+    struct address address = dns_issued_stand_in(&job->view->issued, job->host.text);
+    dns_issued_add(&job->view->issued, job->host.text, &address);
+    conclude(
+        job,
+        (struct dns_reply){.addresses = {&address, job->query.type == DNS_A}, .ttl = FIXED_TTL},
+        NULL, NULL);
+}
+
 static void resolve(struct dns_job *job)
 {
     uint16_t type = job->query.type;
-    if (type != DNS_A && (type != DNS_AAAA || !gateway_has_ipv6(job->view->guard))) {
-        conclude(job, (struct dns_reply){0}, NULL, NULL);
-        return;
-    }
     const address_list *fixed = rules_fixed_addresses(job->view->rules, &job->host);
-    if (fixed) {
+    bool served = type == DNS_A || (type == DNS_AAAA && gateway_has_ipv6(job->view->guard));
+    if (!fixed && !record_type(job) && parent_carries(job->view->parent, &job->host, 0))
+        make_up(job);
+    else if (!fixed && (served || record_type(job)))
+        look_up(job);
+    else if (served)
         issue(job, fixed, FIXED_TTL);
-        return;
-    }
-    job->wait.callback = on_answer;
-    const struct dns_answer *answer =
-        dns_cache_get(&job->view->cache, job->host.text, type, &job->wait);
-    if (answer)
-        on_answer(&job->wait, answer);
+    else
+        conclude(job, (struct dns_reply){0}, NULL, NULL);
 }
 
 /* RFC 6761, section 6.3. It is the sandbox's own loopback, so there is nothing to decide. */
@@ -142,11 +187,14 @@ void dns_job_start(struct dns_job *job, struct slice packet)
     if (!read_host(job))
         return;
 
-    job->decision = view_decide(job->view, &(struct query){.host = &job->host});
+    job->decision = view_decide(
+        job->view, &(struct query){.host = &job->host, .record_type = record_type(job)});
     if (job->decision.reason == REASON_UNKNOWN_SENDER)
         fail(job, REASON_UNKNOWN_SENDER, DNS_REFUSED, NULL);
     else if (host_is_localhost(&job->host))
         answer_localhost(job);
+    else if (job->decision.reason == REASON_UNLISTED_TYPE)
+        fail(job, REASON_UNLISTED_TYPE, DNS_NOERROR, NULL);
     else if (!decision_allows(&job->decision))
         fail(job, job->decision.reason, DNS_NXDOMAIN, NULL);
     else

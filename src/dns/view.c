@@ -4,9 +4,10 @@
 enum { GUESS_LIMIT = 64 };
 
 void view_init(struct view *view, const struct rules *rules, const struct guard *guard,
-               struct audit_source audit, struct dns_resolver *resolver)
+               const struct parent_config *parent, struct audit_source audit,
+               struct dns_resolver *resolver)
 {
-    *view = (struct view){.rules = rules, .guard = guard, .audit = audit};
+    *view = (struct view){.rules = rules, .guard = guard, .parent = parent, .audit = audit};
     dns_cache_init(&view->cache, resolver);
     dns_issued_init(&view->issued);
     if (!rules)

@@ -8,6 +8,7 @@
 struct view {
     const struct rules *rules; /* NULL for senders that are no sandbox */
     const struct guard *guard;
+    const struct parent_config *parent;
     struct audit_source audit;
     struct dns_cache cache;
     struct dns_issued issued;
@@ -15,7 +16,8 @@ struct view {
 
 /* It borrows all its arguments. */
 void view_init(struct view *view, const struct rules *rules, const struct guard *guard,
-               struct audit_source audit, struct dns_resolver *resolver);
+               const struct parent_config *parent, struct audit_source audit,
+               struct dns_resolver *resolver);
 void view_free(struct view *view);
 
 /* rules_decide(), for this sandbox. */

@@ -90,6 +90,13 @@ void dns_format_name(struct buffer *out, const struct dns_query *query)
     }
 }
 
+void dns_write_name(struct buffer *out, struct slice name)
+{
+    for (struct slice label; slice_next(&name, '.', &label);)
+        buffer_add_counted(out, label, 1);
+    buffer_add_byte(out, 0);
+}
+
 const char *dns_type_name(uint16_t type)
 {
     static const char *const NAMES[] = {
@@ -113,16 +120,37 @@ static void write_edns(struct buffer *out, const struct dns_reply *reply)
     }
 }
 
+static void write_answer(struct buffer *out, uint16_t type, uint32_t ttl, struct slice data)
+{
+    buffer_add_number(out, POINTER_TO_QUESTION, 2);
+    buffer_add_number(out, type, 2);
+    buffer_add_number(out, CLASS_INTERNET, 2);
+    buffer_add_number(out, ttl, 4);
+    buffer_add_counted(out, data, 2);
+}
+
+/* Returns how many it wrote. */
+static uint32_t write_answers(struct buffer *out, uint16_t type, const struct dns_reply *reply)
+{
+    uint32_t count = (uint32_t)reply->addresses.count;
+    VECTOR_EACH (address, &reply->addresses)
+        write_answer(out, type, reply->ttl, address_bytes(address));
+    for (struct reader records = reader_of(reply->records); records.rest.size; count++)
+        write_answer(out, type, reply->ttl, reader_counted(&records, 2));
+    return count;
+}
+
 static void write_message(struct buffer *out, const struct dns_query *query,
                           const struct dns_reply *reply, bool truncated)
 {
-    size_t answers = truncated ? 0 : reply->addresses.count;
+    SCOPED_BUFFER answers = {0};
+    uint32_t count = truncated ? 0 : write_answers(&answers, query->type, reply);
     uint32_t flags = FLAG_RESPONSE | FLAG_RECURSION_AVAILABLE | (truncated ? FLAG_TRUNCATED : 0) |
                      (query->flags & (FLAG_OPCODE | FLAG_RECURSION_DESIRED)) | (reply->code & 0xf);
     buffer_add_number(out, query->id, 2);
     buffer_add_number(out, flags, 2);
     buffer_add_number(out, query->name_size > 0, 2);
-    buffer_add_number(out, (uint32_t)answers, 2);
+    buffer_add_number(out, count, 2);
     buffer_add_number(out, 0, 2);
     buffer_add_number(out, query->edns, 2);
     if (query->name_size) {
@@ -130,13 +158,7 @@ static void write_message(struct buffer *out, const struct dns_query *query,
         buffer_add_number(out, query->type, 2);
         buffer_add_number(out, CLASS_INTERNET, 2);
     }
-    for (size_t i = 0; i < answers; i++) {
-        buffer_add_number(out, POINTER_TO_QUESTION, 2);
-        buffer_add_number(out, query->type, 2);
-        buffer_add_number(out, CLASS_INTERNET, 2);
-        buffer_add_number(out, reply->ttl, 4);
-        buffer_add_counted(out, address_bytes(&reply->addresses.items[i]), 2);
-    }
+    buffer_add(out, buffer_slice(&answers));
     if (query->edns)
         write_edns(out, reply);
 }

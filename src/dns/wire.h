@@ -4,7 +4,7 @@
 #include "base/address.h"
 #include "base/buffer.h"
 
-enum dns_type { DNS_A = 1, DNS_AAAA = 28 };
+enum dns_type { DNS_A = 1, DNS_TXT = 16, DNS_AAAA = 28, DNS_SRV = 33 };
 
 enum dns_code {
     DNS_NO_REPLY = -1,
@@ -33,12 +33,16 @@ enum dns_code dns_parse_query(struct slice packet, struct dns_query *query);
 /* Appends the name with dots between its labels. A dot inside a label is escaped with a \. */
 void dns_format_name(struct buffer *out, const struct dns_query *query);
 
+/* Appends a name that has no escapes and no empty label, as on the wire. */
+void dns_write_name(struct buffer *out, struct slice name);
+
 /* The mnemonic of a type, or "other". */
 const char *dns_type_name(uint16_t type);
 
 struct dns_reply {
     enum dns_code code;
     address_list addresses;
+    struct slice records; /* or the data of other records, each after its length in two bytes */
     uint32_t ttl;
     bool blocked; /* by policy, which an extended error says (RFC 8914) */
 };

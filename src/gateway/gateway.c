@@ -33,6 +33,13 @@ bool gateway_add_sandbox(struct gateway *gateway, const struct sandbox_config *c
     return true;
 }
 
+void gateway_say_warnings(const struct gateway *gateway)
+{
+    VECTOR_EACH (sandbox, &gateway->sandboxes)
+        VECTOR_EACH (warning, rules_warnings(sandbox->rules))
+            say("warning: %s", *warning);
+}
+
 static void guard_listener(struct gateway *gateway, const struct listen_address *address)
 {
     if (address->endpoint.port)

@@ -31,5 +31,8 @@ void gateway_free(struct gateway *gateway);
 MUST_CHECK bool gateway_add_sandbox(struct gateway *gateway, const struct sandbox_config *config,
                                     struct policy *policy, struct error *error);
 
+/* Says on stderr what the policies' authors should hear. */
+void gateway_say_warnings(const struct gateway *gateway);
+
 /* Tells the guard where the gateway file has the gateway listen. */
 void gateway_guard_listeners(struct gateway *gateway);

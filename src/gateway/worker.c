@@ -67,9 +67,11 @@ struct tenant *worker_tenant(struct worker *worker, uint32_t index)
     *tenant = (struct tenant){.worker = worker, .sandbox = sandbox, .index = index};
     record_format_sandbox(&tenant->record_fields, sandbox ? sandbox->config : NULL,
                           sandbox ? rules_policy(sandbox->rules) : NULL);
+    struct audit_source audit = {worker->audit, buffer_slice(&tenant->record_fields)};
+    if (!sandbox || !rules_policy(sandbox->rules)->secretive)
+        audit.recent = &tenant->recent;
     view_init(&tenant->view, sandbox ? sandbox->rules : NULL, &gateway->guard,
-              (struct audit_source){worker->audit, buffer_slice(&tenant->record_fields)},
-              worker->resolver);
+              &gateway->config->upstream.parent, audit, worker->resolver);
     proxy_init(&tenant->proxy, &tenant->view, &worker->tls,
                sandbox ? &sandbox->credentials : &NO_CREDENTIALS, ask_for_certificate, tenant);
     return tenant;
@@ -80,6 +82,7 @@ static void free_tenant(struct tenant *tenant)
     dns_tcp_close_all(&tenant->dns_clients);
     proxy_free(&tenant->proxy);
     view_free(&tenant->view);
+    recent_free(&tenant->recent);
     buffer_free(&tenant->record_fields);
     free(tenant);
 }

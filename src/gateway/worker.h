@@ -13,6 +13,7 @@ struct tenant {
     const struct sandbox *sandbox; /* NULL for the tenant that stands for all unknown senders */
     uint32_t index;
     struct buffer record_fields;
+    struct recent recent;
     struct view view;
     struct proxy proxy;
     struct dns_tcp_clients dns_clients;

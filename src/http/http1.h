@@ -51,5 +51,8 @@ enum http1_piece http1_body_next(struct http1_body *body, struct slice *input, s
 /* Writes a head for the message's `framing`, `upgrade` and `close`. */
 void http1_write_request(struct buffer *out, const struct http_message *request);
 void http1_write_response(struct buffer *out, const struct http_message *response);
+/* Adds `Content-Length: 0` if the message has no body, and only HTTP/2's framing said so. */
+void http1_state_empty_body(struct arena *arena, struct http_message *message);
+
 /* Ends a chunked body. */
 void http1_write_last_chunk(struct buffer *out, const http_fields *trailers);

@@ -86,14 +86,10 @@ static const char *read_framing(struct http_message *message, enum http_framing 
 
 static bool is_hop_by_hop(struct slice name, const struct slice *options, size_t count)
 {
-    static const char *const ALWAYS[] = {
-        "connection",          "keep-alive", "proxy-connection",  "proxy-authenticate",
-        "proxy-authorization", "te",         "transfer-encoding", "upgrade",
-        "http2-settings",      NULL};
     for (size_t i = 0; i < count; i++)
         if (slice_equal_caseless(name, options[i]))
             return true;
-    return slice_among(name, ALWAYS);
+    return http_is_hop_field(name);
 }
 
 /* RFC 9110, section 7.6.1. */
@@ -195,7 +191,7 @@ const char *http1_parse_response(struct arena *arena, struct slice head,
         return problem;
     if (status == 101)
         response->framing = HTTP_UNTIL_CLOSE;
-    else if (status < 200 || status == 204 || status == 304 || slice_is(request->method, "HEAD"))
+    else if (!http_response_has_body(request, response->status))
         response->framing = HTTP_NO_BODY;
     response->close = response->framing == HTTP_UNTIL_CLOSE;
     return take_hop_fields(response);
@@ -203,15 +199,9 @@ const char *http1_parse_response(struct arena *arena, struct slice head,
 
 const char *http1_parse_trailers(struct arena *arena, struct slice block, http_fields *trailers)
 {
-    /* An origin that merged trailers into the head would read what the gateway never judged. */
-    static const char *const HEAD_ONLY[] = {"host",       "content-length", "transfer-encoding",
-                                            "connection", "upgrade",        NULL};
     *trailers = (http_fields){0};
     if (block.size <= 2)
         return NULL;
     const char *problem = parse_fields(arena, arena_copy(arena, block), trailers);
-    VECTOR_EACH (field, trailers)
-        if (slice_among(field->name, HEAD_ONLY))
-            return "a trailer holds a field that belongs in the head";
-    return problem;
+    return problem ? problem : http_check_trailers(trailers);
 }

@@ -52,6 +52,12 @@ void http1_write_response(struct buffer *out, const struct http_message *respons
     write_hop_fields(out, response);
 }
 
+void http1_state_empty_body(struct arena *arena, struct http_message *message)
+{
+    if (message->framing == HTTP_NO_BODY && !http_find(&message->fields, "content-length"))
+        http_add(arena, &message->fields, SLICE("Content-Length"), SLICE("0"));
+}
+
 void http1_write_last_chunk(struct buffer *out, const http_fields *trailers)
 {
     buffer_add(out, SLICE("0\r\n"));

@@ -66,6 +66,39 @@ bool http_is_field_text(struct slice text)
     return true;
 }
 
+/* RFC 9110, section 7.6.1. */
+bool http_is_hop_field(struct slice name)
+{
+    static const char *const NAMES[] = {
+        "connection",          "keep-alive", "proxy-connection",  "proxy-authenticate",
+        "proxy-authorization", "te",         "transfer-encoding", "upgrade",
+        "http2-settings",      NULL};
+    return slice_among(name, NAMES);
+}
+
+/* An origin that merged trailers into the head would read what the gateway never judged. */
+const char *http_check_trailers(const http_fields *trailers)
+{
+    static const char *const HEAD_ONLY[] = {"host", "content-length", "content-type",
+                                            "content-encoding", NULL};
+    VECTOR_EACH (field, trailers)
+        if (slice_among(field->name, HEAD_ONLY) || http_is_hop_field(field->name) ||
+            slice_glob_caseless(SLICE("x*method*"), field->name))
+            return "a trailer holds a field that belongs in the head";
+    return NULL;
+}
+
+/* RFC 9110, section 6.4.1. */
+bool http_response_has_body(const struct http_message *request, unsigned status)
+{
+    return status >= 200 && status != 204 && status != 304 && !slice_is(request->method, "HEAD");
+}
+
+bool http_echoes_request(const struct http_message *request)
+{
+    return slice_among(request->method, (const char *const[]){"TRACE", "TRACK", NULL});
+}
+
 /* RFC 9110, section 9.2.2. */
 bool http_is_idempotent(const struct http_message *request)
 {
@@ -85,10 +118,31 @@ const char *http_phrase(unsigned status)
         unsigned status;
         const char *phrase;
     } PHRASES[] = {
-        {100, "Continue"},        {200, "OK"},
-        {400, "Bad Request"},     {403, "Forbidden"},
-        {404, "Not Found"},       {408, "Request Timeout"},
-        {502, "Bad Gateway"},     {431, "Request Header Fields Too Large"},
+        {100, "Continue"},
+        {103, "Early Hints"},
+        {200, "OK"},
+        {201, "Created"},
+        {202, "Accepted"},
+        {204, "No Content"},
+        {206, "Partial Content"},
+        {301, "Moved Permanently"},
+        {302, "Found"},
+        {303, "See Other"},
+        {304, "Not Modified"},
+        {307, "Temporary Redirect"},
+        {308, "Permanent Redirect"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {408, "Request Timeout"},
+        {409, "Conflict"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
         {504, "Gateway Timeout"},
     };
     for (size_t i = 0; i < COUNT_OF(PHRASES); i++)

@@ -33,6 +33,7 @@ struct http_message {
     struct slice target;    /* path and query, as the client wrote them */
     struct slice authority; /* of the request line, if that held a whole URL or a CONNECT target */
     bool https;             /* the request line's URL began with https:// */
+    bool secret_target;     /* it holds a real credential */
     bool accepts_trailers;
 
     /* A response. */
@@ -62,7 +63,18 @@ bool http_is_token(struct slice text);
 /* Whether `text` is free of control characters other than the tab. */
 bool http_is_field_text(struct slice text);
 
+/* Whether the field always concerns only one hop. */
+bool http_is_hop_field(struct slice name);
+
+/* Returns NULL, or what is wrong with them. */
+const char *http_check_trailers(const http_fields *trailers);
+
+bool http_response_has_body(const struct http_message *request, unsigned status);
+
+/* Whether the method, by definition, sends the request's headers back. */
+bool http_echoes_request(const struct http_message *request);
+
 bool http_is_idempotent(const struct http_message *request);
 bool http_asks_for_websocket(const struct http_message *request);
-/* The usual phrase of a status that the gateway itself sends, or an empty one. */
+/* The usual phrase of a common status, or an empty one. */
 const char *http_phrase(unsigned status);

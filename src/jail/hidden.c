@@ -140,6 +140,8 @@ void hidden_plan(struct arena *arena, const struct policy *policy, const text_li
                           COUNT_OF(CONFIG_CREDENTIAL_FILES));
     for (size_t i = 0; i < COUNT_OF(RESOLVER_SOCKETS); i++)
         cover_by_default(arena, hidden, RESOLVER_SOCKETS[i]);
+    for (size_t i = 0; policy->secretive && i < policy->files.count; i++)
+        cover_by_default(arena, hidden, policy->files.items[i]);
     VECTOR_EACH (path, own_paths)
         cover_by_default(arena, hidden, *path);
 }

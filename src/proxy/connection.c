@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "http/http1.h"
-#include "proxy/refusal.h"
+#include "proxy/answer.h"
 #include "proxy/socks.h"
 
 void connection_wake(void *context)
@@ -100,24 +100,26 @@ void connection_close(struct connection *connection, enum stream_end how)
     free(connection);
 }
 
-static void write_http_refusal(struct buffer *out, const struct record *record)
+static void write_http_refusal(struct buffer *out, const struct view *view,
+                               const struct record *record)
 {
     SCOPED_ARENA arena = {0};
     struct http_message response;
-    struct slice body = refusal_response(&arena, record, &response);
+    struct slice body = answer_refusal(&arena, view, record, &response);
     response.close = true;
     http1_write_response(out, &response);
     buffer_add(out, body);
 }
 
-static void write_refusal(struct buffer *out, enum dialect dialect, const struct record *record)
+static void write_refusal(struct buffer *out, const struct connection *connection,
+                          const struct record *record)
 {
     enum { ACCESS_DENIED = 49, DECODE_ERROR = 50, INTERNAL_ERROR = 80 };
     enum reason reason = record->decision.reason;
     bool refused = reason_refuses(reason);
-    switch (dialect) {
+    switch (connection->dialect) {
     case DIALECT_HTTP:
-        write_http_refusal(out, record);
+        write_http_refusal(out, connection->proxy->view, record);
         break;
     case DIALECT_SOCKS:
         socks_write_reply(out, refused ? SOCKS_NOT_ALLOWED : SOCKS_HOST_UNREACHABLE);
@@ -136,7 +138,7 @@ static void write_refusal(struct buffer *out, enum dialect dialect, const struct
 void connection_refuse(struct connection *connection, enum reason reason, const char *detail)
 {
     if (reason_refuses(reason) && reason != connection->decision.reason)
-        connection->decision.rule = NULL;
+        connection->decision.rule = connection->decision.closest = NULL;
     connection->decision.reason = reason;
     struct record record = connection_record(connection, RECORD_CONNECTION);
     record.detail = detail;
@@ -145,7 +147,7 @@ void connection_refuse(struct connection *connection, enum reason reason, const 
     audit_write(&connection->proxy->view->audit, &record);
 
     SCOPED_BUFFER answer = {0};
-    write_refusal(&answer, connection->dialect, &record);
+    write_refusal(&answer, connection, &record);
     stream_write(connection->client, buffer_slice(&answer));
     bool answered = buffer_size(&answer) || !stream_flushed(connection->client);
     if (connection->origin)

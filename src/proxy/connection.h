@@ -11,7 +11,8 @@
 #include "proxy/tunnel.h"
 
 enum {
-    CONNECTION_HANDSHAKE_MS = 10000, /* for a greeting, a TLS handshake or a request's head */
+    CONNECTION_HANDSHAKE_MS = 10000,    /* for a greeting, a TLS handshake or a request's head */
+    CONNECTION_IDLE_MS = 5 * 60 * 1000, /* between requests */
     /* A record waits this long at most for what would complete it. */
     CONNECTION_RECORD_BY_MS = 1000,
 };

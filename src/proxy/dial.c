@@ -1,184 +1,155 @@
 #include "proxy/dial.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    STAGGER_MS = 250, /* before the next address joins the race */
-    DIAL_MS = 15000,
-    CANDIDATE_LIMIT = 16, /* of each family */
-    RACE_LIMIT = 6,
-};
+#include "http/http1.h"
+#include "proxy/race.h"
 
-enum family { IPV4, IPV6, FAMILIES };
-
-struct lookup {
-    struct dial *dial;
-    struct dns_wait wait;
-    struct address candidates[CANDIDATE_LIMIT];
-    size_t count, tried;
-};
-
-struct attempt {
-    struct dial *dial;
-    struct stream *stream; /* NULL in a free slot */
-    struct address address;
-};
+/* The parent has its own name to resolve and its own addresses to try. */
+enum { PARENT_MS = 30000 };
 
 struct dial {
     struct view *view;
     struct dial_request request;
-    struct host host;
-    struct address preferred;
-    struct lookup lookups[FAMILIES];
-    enum family next_family;
-    struct attempt attempts[RACE_LIMIT];
-    size_t started;
-    struct timer step, stagger, deadline;
-    struct dial_result failure; /* the most telling so far */
+    struct host target; /* as the parent is told it */
+    struct race *race;
+    struct http1_scanner scanner;
+    struct dial_result result; /* so far */
+    struct timer end;
+    char detail[sizeof "it answered 407; check the user and password in its URL"];
 };
-
-static enum family family_of(const struct address *address)
-{
-    return address_is_v4(address) ? IPV4 : IPV6;
-}
 
 void dial_cancel(struct dial *dial)
 {
-    for (size_t i = 0; i < FAMILIES; i++)
-        dns_wait_cancel(&dial->lookups[i].wait);
-    for (size_t i = 0; i < RACE_LIMIT; i++)
-        if (dial->attempts[i].stream)
-            stream_free(dial->attempts[i].stream);
-    timer_stop(&dial->step);
-    timer_stop(&dial->stagger);
-    timer_stop(&dial->deadline);
+    if (dial->race)
+        race_cancel(dial->race);
+    if (dial->result.stream)
+        stream_close(dial->result.stream, STREAM_BROKEN);
+    timer_stop(&dial->end);
     free(dial);
 }
 
-static void finish(struct dial *dial, struct dial_result result)
-{
-    struct dial_request request = dial->request;
-    dial_cancel(dial);
-    request.callback(request.context, &result);
-}
-
-static void consider(struct dial *dial, const struct address *address)
-{
-    struct query query = {.host = &dial->host, .port = dial->request.port, .address = address};
-    struct decision decision = view_decide(dial->view, &query);
-    if (!decision_allows(&decision)) {
-        if (!dial->started)
-            dial->failure =
-                (struct dial_result){decision.reason, decision.rule, NULL, true, *address};
-        return;
-    }
-    struct lookup *lookup = &dial->lookups[family_of(address)];
-    bool preferred = dial->request.preferred && address_equal(address, &dial->preferred);
-    if (lookup->count < CANDIDATE_LIMIT)
-        lookup->candidates[lookup->count++] = preferred ? lookup->candidates[0] : *address;
-    if (preferred)
-        lookup->candidates[0] = *address;
-}
-
-static void on_answer(struct dns_wait *wait, const struct dns_answer *answer)
-{
-    struct dial *dial = CONTAINER_OF(wait, struct lookup, wait)->dial;
-    if (answer->outcome == DNS_FAILED && dial->failure.reason == REASON_NO_SUCH_HOST)
-        dial->failure = (struct dial_result){REASON_DNS_FAILURE, .detail = answer->problem};
-    VECTOR_EACH (address, &answer->addresses)
-        consider(dial, address);
-    timer_start(&dial->step, 0);
-}
-
-/* The families take turns, so that a dead one costs one stagger and not one for each address. */
-static const struct address *next_candidate(struct dial *dial)
-{
-    for (size_t i = 0; i < FAMILIES; i++) {
-        struct lookup *lookup = &dial->lookups[dial->next_family];
-        dial->next_family = dial->next_family == IPV4 ? IPV6 : IPV4;
-        if (lookup->tried < lookup->count)
-            return &lookup->candidates[lookup->tried++];
-    }
-    return NULL;
-}
-
-static void on_attempt(void *context)
-{
-    struct attempt *attempt = context;
-    struct dial *dial = attempt->dial;
-    struct stream *stream = attempt->stream;
-    struct dial_result result = {REASON_ALLOWED, .has_address = true, .address = attempt->address};
-    if (!stream->connecting) {
-        attempt->stream = NULL;
-        result.stream = stream;
-        finish(dial, result);
-    } else if (stream->input_end) {
-        result.reason = REASON_CONNECT_FAILED;
-        result.detail = stream->problem;
-        dial->failure = result;
-        attempt->stream = NULL;
-        stream_free(stream);
-        timer_stop(&dial->stagger);
-        timer_start(&dial->step, 0);
-    }
-}
-
-static void start_attempt(struct dial *dial, const struct address *address)
-{
-    struct attempt *attempt = &dial->attempts[dial->started++ % RACE_LIMIT];
-    if (attempt->stream)
-        stream_free(attempt->stream);
-    *attempt = (struct attempt){.dial = dial, .address = *address};
-    attempt->stream =
-        stream_connect(&(struct endpoint){*address, dial->request.port}, on_attempt, attempt);
-    timer_start(&dial->stagger, STAGGER_MS);
-}
-
-static bool has_hope(const struct dial *dial)
-{
-    for (size_t i = 0; i < RACE_LIMIT; i++)
-        if (dial->attempts[i].stream)
-            return true;
-    return dial->lookups[IPV4].wait.waiting || dial->lookups[IPV6].wait.waiting;
-}
-
-static void step(void *context)
+static void finish(void *context)
 {
     struct dial *dial = context;
-    if (timer_running(&dial->stagger))
-        return;
-    const struct address *address = next_candidate(dial);
-    if (address && dial->request.check_only)
-        finish(dial, (struct dial_result){REASON_ALLOWED});
-    else if (address)
-        start_attempt(dial, address);
-    else if (!has_hope(dial))
-        finish(dial, dial->failure);
+    struct dial_result result = dial->result;
+    if (result.reason == REASON_ALLOWED)
+        dial->result.stream = NULL;
+    else
+        result.stream = NULL;
+    dial->request.callback(dial->request.context, &result);
+    dial_cancel(dial);
 }
 
-static void on_deadline(void *context)
+static void on_origin(void *context, const struct dial_result *result)
 {
-    finish(context,
-           (struct dial_result){REASON_UPSTREAM_TIMEOUT, .detail = "connecting took too long"});
+    struct dial *dial = context;
+    dial->race = NULL;
+    dial->result = *result;
+    finish(dial);
 }
 
-static void resolve(struct dial *dial)
+/* Through the parent */
+
+static void conclude(struct dial *dial, const char *problem)
 {
-    static const enum dns_type TYPES[] = {[IPV4] = DNS_A, [IPV6] = DNS_AAAA};
-    const address_list itself = {&dial->host.address, 1};
-    const address_list *fixed =
-        dial->host.is_address ? &itself : rules_fixed_addresses(dial->view->rules, &dial->host);
-    for (size_t i = 0; fixed && i < fixed->count; i++)
-        consider(dial, &fixed->items[i]);
-    for (size_t i = 0; !fixed && i < FAMILIES; i++) {
-        struct lookup *lookup = &dial->lookups[i];
-        lookup->dial = dial;
-        lookup->wait.callback = on_answer;
-        const struct dns_answer *answer =
-            dns_cache_get(&dial->view->cache, dial->host.text, TYPES[i], &lookup->wait);
-        if (answer)
-            on_answer(&lookup->wait, answer);
+    dial->result.reason = problem ? REASON_PARENT_FAILED : REASON_ALLOWED;
+    dial->result.detail = problem;
+    finish(dial);
+}
+
+/* Nothing that the parent wrote is passed on: its error pages may quote our credentials. */
+static const char *read_verdict(struct dial *dial, struct slice head)
+{
+    SCOPED_ARENA arena = {0};
+    struct http_message response;
+    if (http1_parse_response(&arena, head, &(struct http_message){0}, &response))
+        return "its answer to CONNECT is malformed";
+    if (response.status / 100 == 2)
+        return NULL;
+    snprintf(dial->detail, sizeof dial->detail, "it answered %u%s", response.status % 1000,
+             response.status == 407 ? "; check the user and password in its URL" : "");
+    return dial->detail;
+}
+
+static void await_verdict(void *context)
+{
+    struct dial *dial = context;
+    struct stream *stream = dial->result.stream;
+    struct slice head;
+    enum parse parsed = http1_scan_head(&dial->scanner, stream_input(stream), &head);
+    if (parsed == PARSE_DONE) {
+        const char *problem = read_verdict(dial, head);
+        stream_consume(stream, head.size);
+        conclude(dial, problem);
+    } else if (parsed == PARSE_BAD || stream->input_end) {
+        conclude(dial, "it gave no proper answer to CONNECT");
     }
+}
+
+static void ask_for_tunnel(struct dial *dial)
+{
+    const char *authorization = dial->view->parent->authorization;
+    SCOPED_BUFFER target = {0};
+    SCOPED_BUFFER head = {.secret = true};
+    host_format(&target, &dial->target, dial->request.port);
+    const char *authority = buffer_text(&target);
+    buffer_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority, authority);
+    if (authorization)
+        buffer_printf(&head, "Proxy-Authorization: %s\r\n", authorization);
+    buffer_add_text(&head, "\r\n");
+    stream_hand_over(dial->result.stream, await_verdict, dial);
+    stream_write(dial->result.stream, buffer_slice(&head));
+
+    dial->result.reason = REASON_UPSTREAM_TIMEOUT;
+    dial->result.detail = "the parent proxy took too long";
+    timer_start(&dial->end, PARENT_MS);
+}
+
+static void on_parent(void *context, const struct dial_result *result)
+{
+    struct dial *dial = context;
+    dial->race = NULL;
+    dial->result.stream = result->stream;
+    if (!result->stream)
+        conclude(dial, result->detail ? result->detail : "its name has no address");
+    else if (dial->request.forwarding)
+        conclude(dial, NULL);
+    else
+        ask_for_tunnel(dial);
+}
+
+/* A pinned name is not the parent's to resolve: it is given the first address that passes. */
+static void guard_pinned(struct dial *dial, const address_list *pinned)
+{
+    VECTOR_EACH (address, pinned) {
+        struct query query = {dial->request.host, dial->request.port, address};
+        struct decision decision = view_decide(dial->view, &query);
+        dial->result = (struct dial_result){decision.reason, decision, NULL, true, *address};
+        dial->target = host_of_address(address);
+        if (decision_allows(&decision))
+            return;
+    }
+}
+
+bool dial_leaves_name_to_parent(const struct view *view, const struct host *host, uint16_t port)
+{
+    return parent_carries(view->parent, host, port) && !rules_fixed_addresses(view->rules, host);
+}
+
+/* Returns whether the parent is the way, and then the result says if the guard agrees. */
+static bool prepare_for_parent(struct dial *dial)
+{
+    const struct parent_config *parent = dial->view->parent;
+    const struct dial_request *request = &dial->request;
+    if (!parent_carries(parent, request->host, request->port))
+        return false;
+    const address_list *pinned = rules_fixed_addresses(dial->view->rules, request->host);
+    dial->target = *request->host;
+    if (pinned)
+        guard_pinned(dial, pinned);
+    return parent_carries(parent, &dial->target, request->port);
 }
 
 struct dial *dial_start(struct view *view, const struct dial_request *request)
@@ -186,24 +157,23 @@ struct dial *dial_start(struct view *view, const struct dial_request *request)
     struct dial *dial = NEW(struct dial);
     dial->view = view;
     dial->request = *request;
-    dial->host = *request->host;
-    if (request->preferred) {
-        dial->preferred = *request->preferred;
-        dial->next_family = family_of(request->preferred);
-    }
-    timer_init(&dial->step, step, dial);
-    timer_init(&dial->stagger, step, dial);
-    timer_init(&dial->deadline, on_deadline, dial);
-    timer_start(&dial->deadline, DIAL_MS);
-    timer_start(&dial->step, 0);
+    timer_init(&dial->end, finish, dial);
 
     /* Callers have asked already. Asking again keeps a denied name from the resolver regardless. */
     struct decision decision =
         view_decide(view, &(struct query){.host = request->host, .port = request->port});
-    dial->failure = (struct dial_result){decision.reason, decision.rule};
-    if (decision_allows(&decision)) {
-        dial->failure = (struct dial_result){REASON_NO_SUCH_HOST};
-        resolve(dial);
-    }
+    dial->result = (struct dial_result){decision.reason, decision};
+    bool through_parent = decision_allows(&decision) && prepare_for_parent(dial);
+
+    struct dial_request leg = *request;
+    leg.callback = on_origin;
+    leg.context = dial;
+    if (through_parent)
+        leg = (struct dial_request){&view->parent->host, view->parent->port, .callback = on_parent,
+                                    .context = dial};
+    if (dial->result.reason != REASON_ALLOWED || (through_parent && request->check_only))
+        timer_start(&dial->end, 0);
+    else
+        dial->race = race_start(view, &leg, through_parent);
     return dial;
 }

@@ -1,6 +1,6 @@
 /*
- * The only way to an origin: resolve the allowed name, put every answer before the guard, and race
- * the addresses that pass (RFC 8305). No address that a sandbox chose for a name is ever dialed.
+ * The only way to an origin: straight to the gateway's own guarded answer for the allowed name, or
+ * through the parent proxy. No address that a sandbox chose for a name is ever dialed.
  */
 #pragma once
 
@@ -9,9 +9,9 @@
 
 struct dial_result {
     enum reason reason;      /* REASON_ALLOWED, a refusal of the address, or a failure */
-    const struct rule *rule; /* that refused the address */
+    struct decision refusal; /* if it is one */
     const char *detail;
-    bool has_address;
+    bool has_address; /* not where the parent proxy resolved the name */
     struct address address;
     struct stream *stream; /* for the callback to take over with stream_hand_over() */
 };
@@ -21,6 +21,7 @@ struct dial_request {
     uint16_t port;
     const struct address *preferred; /* tried first if it is among the answers; may be NULL */
     bool check_only;                 /* stop once some address has passed the guard */
+    bool forwarding;                 /* stop at the parent proxy, which will be sent whole URLs */
     void (*callback)(void *context, const struct dial_result *result);
     void *context;
 };
@@ -30,3 +31,6 @@ struct dial;
 /* The callback runs once, and never before this returns. The handle is valid until then. */
 struct dial *dial_start(struct view *view, const struct dial_request *request);
 void dial_cancel(struct dial *dial);
+
+/* Whether the parent proxy would be handed the name, to resolve it itself. */
+bool dial_leaves_name_to_parent(const struct view *view, const struct host *host, uint16_t port);

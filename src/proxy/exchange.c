@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
-#include "http/url.h"
+#include "proxy/admission.h"
+#include "proxy/answer.h"
 #include "proxy/origin.h"
-#include "proxy/refusal.h"
-#include "proxy/route.h"
+
+/* An origin that is shutting down may turn a request away, and so may the next one tried. */
+enum { RETRY_LIMIT = 3 };
 
 static enum side other(enum side side)
 {
@@ -23,6 +25,8 @@ static struct record describe(const struct exchange *exchange)
     }
     if (exchange->has_address)
         record.query.address = &exchange->address;
+    if (exchange->intent.request)
+        record.query.request = &exchange->intent;
     record.decision = exchange->decision;
     record.detail = exchange->detail;
     record.request = exchange->request.method.size ? &exchange->request : NULL;
@@ -61,15 +65,20 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
     return exchange;
 }
 
+static void release_held(struct exchange *exchange)
+{
+    exchange->connection->proxy->held_bytes -= buffer_size(&exchange->held);
+    buffer_free(&exchange->held);
+}
+
 static void release_origin(struct exchange *exchange)
 {
     struct leg *origin = exchange->legs[SIDE_ORIGIN];
     exchange->legs[SIDE_ORIGIN] = NULL;
     if (origin)
         origin->operations->detach(origin, STREAM_CLOSED);
-    if (exchange->attempt)
-        origin_attempt_cancel(exchange->attempt);
-    exchange->attempt = NULL;
+    origin_stop_waiting(exchange);
+    release_held(exchange);
 }
 
 void exchange_close(struct exchange *exchange)
@@ -77,6 +86,12 @@ void exchange_close(struct exchange *exchange)
     bool upgraded = exchange->status == 101;
     if (decision_allows(&exchange->decision) && !exchange->ended[SIDE_ORIGIN] && !upgraded)
         exchange->decision.reason = REASON_CANCELLED;
+    if (exchange->body == BODY_HELD) {
+        exchange->decision = (struct decision){REASON_UNREADABLE_BODY, exchange->decision.rule};
+        exchange->detail = "the client left before it had sent enough";
+    }
+    if (!exchange->departed)
+        exchange->secrets.count = 0;
     release_origin(exchange);
     write_record(exchange, true);
     exchange->connection->bytes_out += exchange->bytes[SIDE_CLIENT];
@@ -88,40 +103,57 @@ void exchange_close(struct exchange *exchange)
     free(exchange);
 }
 
-static void answer(struct exchange *exchange)
+/* The gateway's own answers */
+
+void exchange_answer(struct exchange *exchange, struct slice body)
 {
     struct leg *client = exchange->legs[SIDE_CLIENT];
-    struct record record = describe(exchange);
     struct http_message *response = &exchange->response;
-    struct slice body = refusal_response(&exchange->arena, &record, response);
     /* A client that awaits 100 Continue may or may not go on to send its body. */
-    response->close = exchange->request.framing != HTTP_NO_BODY && !exchange->ended[SIDE_CLIENT];
-    response->close |= response->status != 403 && response->status < 500;
+    response->close |= exchange->request.framing != HTTP_NO_BODY && !exchange->ended[SIDE_CLIENT];
     if (slice_is(exchange->request.method, "HEAD"))
         response->framing = HTTP_NO_BODY;
 
     exchange->status = response->status;
+    exchange->ended[SIDE_ORIGIN] = true;
     client->operations->head(client, response);
     if (response->framing != HTTP_NO_BODY)
         client->operations->data(client, body);
     client->operations->end(client, &(http_fields){0});
 }
 
+static void answer_failure(struct exchange *exchange)
+{
+    struct record record = describe(exchange);
+    if (answer_needs_whole_push(&record) && !exchange->ended[SIDE_CLIENT]) {
+        exchange->body = BODY_DISCARDED;
+        return;
+    }
+    struct http_message *response = &exchange->response;
+    struct slice body =
+        answer_refusal(&exchange->arena, exchange->connection->proxy->view, &record, response);
+    response->close = response->status >= 400 && response->status < 500 && response->status != 403;
+    exchange_answer(exchange, body);
+}
+
 static void fail(struct exchange *exchange, enum reason reason, const char *detail,
                  enum stream_end how)
 {
     if (reason_refuses(reason) && reason != exchange->decision.reason)
-        exchange->decision.rule = NULL;
+        exchange->decision = (struct decision){0};
     exchange->decision.reason = reason;
     exchange->detail = detail ? arena_text(&exchange->arena, slice_of(detail)) : NULL;
-    if (!exchange->has_address)
-        exchange->secrets.count = 0; /* they were never sent */
+    exchange->body = BODY_FORWARDED;
+    if (!exchange->departed)
+        exchange->secrets.count = 0;
     release_origin(exchange);
+
     struct leg *client = exchange->legs[SIDE_CLIENT];
-    if (exchange->status)
-        client->operations->detach(client, how);
-    else
-        answer(exchange);
+    if (!exchange->status) {
+        answer_failure(exchange);
+        return;
+    }
+    client->operations->detach(client, how);
     exchange->ended[SIDE_ORIGIN] = true;
 }
 
@@ -132,103 +164,29 @@ void exchange_refuse(struct exchange *exchange, enum reason reason, const char *
 
 /* The request */
 
-/* Checks one of the places where a request names its host. */
-static enum reason check_authority(struct exchange *exchange, struct slice authority,
-                                   const char *where, struct buffer *detail)
+void exchange_hold_body(struct exchange *exchange)
 {
-    struct connection *connection = exchange->connection;
-    struct host host;
-    uint16_t port = 0;
-    const char *problem = host_parse_authority(authority, &host, &port);
-    if (problem) {
-        buffer_printf(detail, "in the %s, %s", where, problem);
-        return REASON_BAD_NAME;
-    }
-    if (connection->via != VIA_HTTP) {
-        enum reason reason = route_claim(connection, &host, where, detail);
-        exchange->host = connection->host;
-        if (reason != REASON_ALLOWED)
-            return reason;
-    } else if (!exchange->host.text[0]) {
-        exchange->host = host;
-        exchange->port = port ? port : url_default_port(exchange->tls);
-    }
-    if (host_equal(&host, &exchange->host) && (!port || port == exchange->port))
-        return REASON_ALLOWED;
-    buffer_add_text(detail, "the target is ");
-    host_format(detail, &exchange->host, exchange->port);
-    buffer_printf(detail, ", but the %s is ", where);
-    host_format(detail, &host, port);
-    return REASON_NAME_MISMATCH;
-}
-
-/* Settles where the request goes, and that every name in it agrees. */
-static enum reason find_destination(struct exchange *exchange, struct buffer *detail)
-{
-    struct connection *connection = exchange->connection;
-    struct http_message *request = &exchange->request;
-    bool proxied = connection->via == VIA_HTTP;
-    exchange->host = connection->host;
-    exchange->port = connection->port;
-    exchange->tls = proxied ? request->https : connection->client->tls != NULL;
-    if (slice_is_caseless(request->method, "CONNECT")) {
-        buffer_add_text(detail, "CONNECT must be the first request to the proxy");
-        return REASON_BAD_REQUEST;
-    }
-    if (proxied && !request->authority.size) {
-        buffer_add_text(detail, "this port is a proxy: the request line needs a whole URL");
-        return REASON_BAD_REQUEST;
-    }
-
-    enum reason reason = REASON_ALLOWED;
-    struct slice host = http_get(&request->fields, "host");
-    if (request->authority.size)
-        reason = check_authority(exchange, request->authority, "URL's host", detail);
-    if (reason == REASON_ALLOWED && host.data)
-        return check_authority(exchange, host, "Host", detail);
-
-    if (!host.data) {
-        SCOPED_BUFFER authority = {0};
-        host_format(&authority, &exchange->host,
-                    exchange->port == url_default_port(exchange->tls) ? 0 : exchange->port);
-        http_add(&exchange->arena, &request->fields, SLICE("Host"),
-                 arena_copy(&exchange->arena, buffer_slice(&authority)));
-    }
-    return reason;
-}
-
-void exchange_begin(struct exchange *exchange)
-{
-    struct proxy *proxy = exchange->connection->proxy;
-    SCOPED_BUFFER detail = {0};
-    enum reason reason = find_destination(exchange, &detail);
-    if (reason == REASON_ALLOWED) {
-        struct query query = {
-            .host = &exchange->host, .port = exchange->port, .plain_http = !exchange->tls};
-        exchange->decision = view_decide(proxy->view, &query);
-        reason = exchange->decision.reason;
-    }
-    if (reason != REASON_ALLOWED) {
-        exchange_refuse(exchange, reason, buffer_size(&detail) ? buffer_text(&detail) : NULL);
+    struct leg *client = exchange->legs[SIDE_CLIENT];
+    exchange->body = BODY_HELD;
+    if (!slice_is_caseless(http_get(&exchange->request.fields, "expect"), "100-continue"))
         return;
-    }
-    /* After any other upgrade, requests could pass unseen. */
-    if (!http_asks_for_websocket(&exchange->request))
-        exchange->request.upgrade = (struct slice){0};
-    if (exchange->tls)
-        swap_request(&exchange->arena, proxy->credentials, &exchange->host, exchange->port,
-                     &exchange->request, &exchange->secrets);
-    timer_start(&exchange->record_timer, CONNECTION_RECORD_BY_MS);
-    origin_find(exchange);
+    http_remove(&exchange->request.fields, SLICE("expect"));
+    client->operations->head(
+        client, &(struct http_message){.status = 100, .phrase = slice_of(http_phrase(100))});
 }
 
 void exchange_attach(struct exchange *exchange, struct leg *origin, const struct address *address)
 {
     exchange->legs[SIDE_ORIGIN] = origin;
-    exchange->has_address = true;
-    exchange->address = *address;
+    exchange->departed = true;
+    exchange->has_address = address != NULL;
+    if (address)
+        exchange->address = *address;
     origin->exchange = exchange;
     origin->operations->head(origin, &exchange->request);
+    if (buffer_size(&exchange->held))
+        origin->operations->data(origin, buffer_slice(&exchange->held));
+    release_held(exchange);
     if (exchange->ended[SIDE_CLIENT])
         origin->operations->end(origin, &exchange->request_trailers);
     exchange_drained(exchange, SIDE_ORIGIN);
@@ -257,8 +215,9 @@ void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *l
     if (exchange->ended[SIDE_ORIGIN]) {
         if (!exchange->ended[SIDE_CLIENT])
             client->operations->detach(client, STREAM_CLOSED);
-    } else if (loss->stale && !exchange->retried && origin_may_replay(&exchange->request)) {
-        exchange->retried = true;
+    } else if (loss->stale && exchange->retries < RETRY_LIMIT &&
+               origin_may_replay(&exchange->request)) {
+        exchange->retries++;
         origin_find(exchange);
     } else {
         fail(exchange, loss->reason, loss->detail, loss->how);
@@ -270,7 +229,8 @@ void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *l
 bool exchange_may_send(struct exchange *exchange, enum side from)
 {
     const struct leg *to = exchange->legs[other(from)];
-    exchange->blocked[from] = !to || to->operations->full(to);
+    bool stays_here = from == SIDE_CLIENT && exchange->body != BODY_FORWARDED;
+    exchange->blocked[from] = !stays_here && (!to || to->operations->full(to));
     return !exchange->blocked[from];
 }
 
@@ -278,7 +238,13 @@ void exchange_data(struct exchange *exchange, enum side from, struct slice bytes
 {
     struct leg *to = exchange->legs[other(from)];
     exchange->bytes[from] += bytes.size;
-    to->operations->data(to, bytes);
+    if (to) {
+        to->operations->data(to, bytes);
+    } else if (exchange->body == BODY_HELD) {
+        buffer_add(&exchange->held, bytes);
+        exchange->connection->proxy->held_bytes += bytes.size;
+        admission_read_body(exchange, false);
+    }
 }
 
 void exchange_end(struct exchange *exchange, enum side from, const http_fields *trailers)
@@ -289,6 +255,10 @@ void exchange_end(struct exchange *exchange, enum side from, const http_fields *
         exchange->request_trailers = *trailers;
     if (to)
         to->operations->end(to, trailers);
+    else if (exchange->body == BODY_HELD)
+        admission_read_body(exchange, true);
+    else if (exchange->body == BODY_DISCARDED)
+        answer_failure(exchange);
 }
 
 void exchange_drained(struct exchange *exchange, enum side side)

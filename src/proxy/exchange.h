@@ -12,6 +12,9 @@
 
 enum side { SIDE_CLIENT, SIDE_ORIGIN };
 
+/* An origin could otherwise fill the exchange's arena with interim responses. */
+enum { EXCHANGE_INTERIM_LIMIT = 100 };
+
 struct leg;
 
 struct leg_operations {
@@ -42,12 +45,20 @@ struct exchange {
     bool ended[2];   /* all of that side's message has been read */
     http_fields request_trailers;
 
+    /* What the rules judge. Until they have, they may need the start of the body to wait here. */
+    struct intent intent;
+    enum { BODY_FORWARDED, BODY_HELD, BODY_DISCARDED } body;
+    struct buffer held;
+
     /* Where the request goes. */
     struct host host;
     uint16_t port;
     bool tls;
     struct origin_attempt *attempt; /* while there is no origin leg yet */
-    bool retried;
+    TAILQ_ENTRY(exchange) attempt_link;
+    unsigned retries;
+    bool needs_http1;
+    bool departed; /* an origin has been sent its head */
 
     /* For the record. */
     struct decision decision;
@@ -61,13 +72,18 @@ struct exchange {
     bool recorded;
 };
 
-/* For the client's leg, which then parses a head into `request`, in the arena, and begins. */
+/* For the client's leg, which then parses a head into `request`, in the arena, for admission.h. */
 struct exchange *exchange_open(struct connection *connection, struct leg *client);
-void exchange_begin(struct exchange *exchange);
 void exchange_close(struct exchange *exchange);
 
 /* Answers for the gateway, or cuts the response if that has begun. */
 void exchange_refuse(struct exchange *exchange, enum reason reason, const char *detail);
+
+/* Sends `response`, which the gateway has made, with this body. */
+void exchange_answer(struct exchange *exchange, struct slice body);
+
+/* Has the request's body collect in `held`, and tells admission.h as it grows. */
+void exchange_hold_body(struct exchange *exchange);
 
 /* For either leg, with its own side. */
 bool exchange_may_send(struct exchange *exchange, enum side from);
@@ -75,7 +91,8 @@ void exchange_data(struct exchange *exchange, enum side from, struct slice bytes
 void exchange_end(struct exchange *exchange, enum side from, const http_fields *trailers);
 void exchange_drained(struct exchange *exchange, enum side side);
 
-/* For the origin's leg, which parses each head into `response` before exchange_respond(). */
+/* For the origin's leg, which parses each head into `response` before exchange_respond().
+ * `address` is NULL where a parent proxy chose it. */
 void exchange_attach(struct exchange *exchange, struct leg *origin, const struct address *address);
 void exchange_respond(struct exchange *exchange);
 

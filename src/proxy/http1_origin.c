@@ -4,9 +4,6 @@
 
 #include "proxy/http1_leg.h"
 
-/* An origin could otherwise fill the exchange's arena with them. */
-enum { INTERIM_LIMIT = 100 };
-
 struct http1_origin {
     struct origin origin;
     struct http1_leg http1;
@@ -33,10 +30,27 @@ static void close_idle(struct origin *base)
     destroy(CONTAINER_OF(base, struct http1_origin, origin), STREAM_CLOSED);
 }
 
+static void address_to_parent(const struct origin *origin, struct arena *arena,
+                              struct http_message *request)
+{
+    const char *authorization = origin->proxy->view->parent->authorization;
+    SCOPED_BUFFER url = {0};
+    buffer_add_text(&url, "http://");
+    host_format(&url, &origin->host, origin->port == 80 ? 0 : origin->port);
+    buffer_add(&url, request->target);
+    request->target = arena_copy(arena, buffer_slice(&url));
+    if (authorization)
+        http_add(arena, &request->fields, SLICE("Proxy-Authorization"), slice_of(authorization));
+}
+
 static void send_head(struct leg *leg, const struct http_message *message)
 {
     struct http1_leg *http1 = http1_leg_of(leg);
     struct http_message request = *message;
+    if (origin_of(leg)->origin.forwarding)
+        address_to_parent(&origin_of(leg)->origin, &leg->exchange->arena, &request);
+    if (request.version == HTTP_2 && !http_is_idempotent(&request))
+        http1_state_empty_body(&leg->exchange->arena, &request);
     request.version = HTTP_1_1;
     request.close = false;
     http1->outgoing = request.framing;
@@ -97,7 +111,15 @@ static void lose(struct http1_origin *origin, enum reason reason, const char *de
     exchange_lose_origin(exchange, &loss);
 }
 
-static const char *take_head(struct http1_origin *origin, struct slice head)
+/* The parent's own error pages are not passed on: they may quote our credentials. */
+static const char *find_parents_error(const struct http_message *response)
+{
+    if (response->status == 407)
+        return "it answered 407; check the user and password in its URL";
+    return http_find(&response->fields, "x-squid-error") ? "it answered with an error page" : NULL;
+}
+
+static const char *take_head(struct http1_origin *origin, struct slice head, enum reason *reason)
 {
     struct http1_leg *http1 = &origin->http1;
     struct exchange *exchange = http1->leg.exchange;
@@ -106,12 +128,16 @@ static const char *take_head(struct http1_origin *origin, struct slice head)
         http1_parse_response(&exchange->arena, head, &exchange->request, response);
     if (problem)
         return problem;
+    if (origin->origin.forwarding && (problem = find_parents_error(response))) {
+        *reason = REASON_PARENT_FAILED;
+        return problem;
+    }
     if (response->status == 101) {
         if (!exchange->request.upgrade.size || !slice_is_caseless(response->upgrade, "websocket"))
             return "it switched to a protocol that was not asked for";
         http1->outgoing = HTTP_UNTIL_CLOSE;
         http1->sent = false;
-    } else if (response->status < 200 && ++origin->interims > INTERIM_LIMIT) {
+    } else if (response->status < 200 && ++origin->interims > EXCHANGE_INTERIM_LIMIT) {
         return "it sent too many interim responses";
     }
     stream_consume(http1->stream, head.size);
@@ -131,10 +157,11 @@ static bool read_heads(struct http1_origin *origin)
         enum parse parsed = http1_scan_head(&http1->scanner, stream_input(http1->stream), &head);
         if (parsed == PARSE_MORE && !http1->stream->input_end)
             return true;
+        enum reason reason = REASON_BAD_RESPONSE;
         const char *problem =
-            parsed == PARSE_DONE ? take_head(origin, head) : http1->scanner.problem;
+            parsed == PARSE_DONE ? take_head(origin, head, &reason) : http1->scanner.problem;
         if (problem || parsed == PARSE_MORE) {
-            lose(origin, problem ? REASON_BAD_RESPONSE : REASON_UPSTREAM_CLOSED, problem);
+            lose(origin, problem ? reason : REASON_UPSTREAM_CLOSED, problem);
             return false;
         }
     }
@@ -170,7 +197,7 @@ static void attach(struct origin *base, struct exchange *exchange)
     origin->http1 = (struct http1_leg){.leg.operations = &LEG_OPERATIONS, .stream = base->stream};
     origin->responding = false;
     origin->interims = 0;
-    exchange_attach(exchange, &origin->http1.leg, &base->address);
+    exchange_attach(exchange, &origin->http1.leg, origin_address(base));
 }
 
 struct origin *http1_origin_create(const struct origin *model)

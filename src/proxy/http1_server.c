@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
+#include "proxy/admission.h"
 #include "proxy/http1_leg.h"
-
-enum { IDLE_MS = 5 * 60 * 1000 };
 
 struct http1_server {
     struct http_server server;
@@ -33,6 +32,8 @@ static void send_head(struct leg *leg, const struct http_message *message)
     } else if (response.status < 200 && old) {
         return;
     }
+    if (message->version == HTTP_2 && http_response_has_body(request, response.status))
+        http1_state_empty_body(&leg->exchange->arena, &response);
     if (old && response.framing == HTTP_CHUNKED)
         response.framing = HTTP_UNTIL_CLOSE;
     if (response.status >= 200 || response.status == 101) {
@@ -92,7 +93,7 @@ static void await_head(struct connection *connection, struct http1_server *serve
     if (begun && !server->head_begun)
         connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
     else if (!timer_running(&connection->deadline))
-        connection_limit_time(connection, IDLE_MS, close_idle);
+        connection_limit_time(connection, CONNECTION_IDLE_MS, close_idle);
     server->head_begun |= begun;
 }
 
@@ -125,7 +126,7 @@ static bool begin_exchange(struct connection *connection, struct http1_server *s
     }
     stream_consume(http1->stream, head.size);
     http1->incoming = http1_body_of(&exchange->request);
-    exchange_begin(exchange);
+    admission_begin(exchange);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "proxy/inspect.h"
 
 #include "proxy/http1_server.h"
+#include "proxy/http2_server.h"
 
 /* OpenSSL parses the hello again. It must have read the name that was judged. */
 static bool server_name_agrees(const struct connection *connection)
@@ -21,7 +22,7 @@ static void await_handshake(struct connection *connection)
     } else {
         timer_stop(&connection->deadline);
         connection_record_allowed(connection);
-        http1_serve(connection);
+        (tls_chose_http2(client->tls) ? http2_serve : http1_serve)(connection);
     }
 }
 

@@ -8,7 +8,7 @@ struct origin;
 struct origin_operations {
     /* Carries the exchange. */
     void (*attach)(struct origin *origin, struct exchange *exchange);
-    /* Closes an origin that has no exchange. */
+    /* Closes the origin, once the exchanges that it carries are over. */
     void (*close)(struct origin *origin);
 };
 
@@ -18,6 +18,10 @@ struct origin {
     struct proxy *proxy;
     struct host host;
     uint16_t port;
+    bool tls;
+    bool forwarding;  /* it is the parent proxy, which takes whole URLs */
+    bool multiplexed; /* it carries several exchanges at once */
+    bool has_address;
     struct address address;
     struct stream *stream;
     TAILQ_ENTRY(origin) link;
@@ -27,10 +31,16 @@ struct origin {
 
 /* Gives the exchange an origin leg, now or later, or fails it. */
 void origin_find(struct exchange *exchange);
-void origin_attempt_cancel(struct origin_attempt *attempt);
+void origin_stop_waiting(struct exchange *exchange);
 
 /* Whether sending the request twice does no harm, and there is no body that would be lost. */
 bool origin_may_replay(const struct http_message *request);
+
+/* Gives the exchange a pooled origin, if one suits it. `wanted` says where it has to lead. */
+bool origin_reuse(struct exchange *exchange, const struct origin *wanted);
+
+/* Whether both lead to the same place in the same way. */
+bool origin_same_way(const struct origin *a, const struct origin *b);
 
 /* For the protocols. `origin` is filled from `model`. */
 void origin_init(struct origin *origin, const struct origin *model,
@@ -39,3 +49,8 @@ void origin_init(struct origin *origin, const struct origin *model,
 void origin_offer(struct origin *origin, bool available);
 
 void origin_pool_close(struct proxy *proxy);
+
+static inline const struct address *origin_address(const struct origin *origin)
+{
+    return origin->has_address ? &origin->address : NULL;
+}

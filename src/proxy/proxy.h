@@ -19,6 +19,8 @@ struct proxy {
     LIST_HEAD(, connection) connections;
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
     size_t pool_size;
+    LIST_HEAD(, origin_attempt) attempts; /* that more exchanges may wait for */
+    size_t held_bytes;                    /* of bodies that wait to be judged */
 };
 
 /* It borrows all its arguments. */

@@ -99,7 +99,7 @@ static void on_dialed(void *context, const struct dial_result *result)
     connection->address = result->address;
     if (result->reason != REASON_ALLOWED) {
         if (reason_refuses(result->reason))
-            connection->decision = (struct decision){result->reason, result->rule};
+            connection->decision = result->refusal;
         connection_refuse(connection, result->reason, result->detail);
         return;
     }
@@ -112,13 +112,22 @@ static void on_dialed(void *context, const struct dial_result *result)
     connection_continue(connection, read_opening);
 }
 
-/* An inspected connection's requests find their own way to the origin, so it only checks. */
+/* Inspected requests find their own way to the origin. So does plain HTTP to a parent proxy. */
+static bool needs_no_origin_yet(const struct connection *connection)
+{
+    bool awaits_welcome =
+        connection->dialect == DIALECT_HTTP || connection->dialect == DIALECT_SOCKS;
+    return connection->decision.inspect ||
+           (awaits_welcome && connection->port == 80 && !connection->decision.raw &&
+            parent_carries(connection->proxy->view->parent, &connection->host, connection->port));
+}
+
 static void dial(struct connection *connection)
 {
     struct dial_request request = {.host = &connection->host,
                                    .port = connection->port,
                                    .preferred = connection->has_aim ? &connection->aim : NULL,
-                                   .check_only = connection->decision.inspect,
+                                   .check_only = needs_no_origin_yet(connection),
                                    .callback = on_dialed,
                                    .context = connection};
     timer_stop(&connection->deadline);

@@ -3,7 +3,9 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
-static const unsigned char PROTOCOLS[] = "\x08http/1.1";
+/* For ALPN. Without its first entry, the list is HTTP/1.1 alone. */
+static const unsigned char PROTOCOLS[] = "\x02h2\x08http/1.1";
+enum { HTTP2_ENTRY_SIZE = 3 };
 
 static SSL_CTX *create_context(const SSL_METHOD *method)
 {
@@ -88,7 +90,7 @@ static bool expect_peer(SSL *tls, const struct host *host)
            SSL_set_tlsext_host_name(tls, host->text);
 }
 
-SSL *tls_connect(struct tls_contexts *contexts, const struct host *host)
+SSL *tls_connect(struct tls_contexts *contexts, const struct host *host, bool offer_http2)
 {
     if (!contexts->connecting) {
         contexts->connecting = create_context(TLS_client_method());
@@ -96,11 +98,21 @@ SSL *tls_connect(struct tls_contexts *contexts, const struct host *host)
         load_roots(contexts->connecting, contexts->roots);
     }
     SSL *tls = SSL_new(contexts->connecting);
+    unsigned skipped = offer_http2 ? 0 : HTTP2_ENTRY_SIZE;
     if (!tls || !expect_peer(tls, host) ||
-        SSL_set_alpn_protos(tls, PROTOCOLS, sizeof PROTOCOLS - 1) != 0)
+        SSL_set_alpn_protos(tls, PROTOCOLS + skipped, (unsigned)sizeof PROTOCOLS - 1 - skipped) !=
+            0)
         return discard(tls);
     SSL_set_connect_state(tls);
     return tls;
+}
+
+bool tls_chose_http2(const SSL *tls)
+{
+    const unsigned char *name = NULL;
+    unsigned size = 0;
+    SSL_get0_alpn_selected(tls, &name, &size);
+    return slice_is(slice_make(name, size), "h2");
 }
 
 void tls_contexts_free(struct tls_contexts *contexts)

@@ -19,4 +19,7 @@ void tls_write_public_point(struct tls_contexts *contexts, struct buffer *out);
 /* These return NULL on failure. */
 SSL *tls_accept(struct tls_contexts *contexts, X509 *certificate);
 /* The handshake succeeds only with a certificate that is valid for `host`. */
-SSL *tls_connect(struct tls_contexts *contexts, const struct host *host);
+SSL *tls_connect(struct tls_contexts *contexts, const struct host *host, bool offer_http2);
+
+/* After the handshake, on either side. */
+bool tls_chose_http2(const SSL *tls);

@@ -69,6 +69,92 @@ static bool check_secret_host(const struct rules *rules, const struct secret_con
                    secret->name, host->name, host->ports.low);
 }
 
+/* Limits */
+
+static bool check_against_unlimited(struct rules *rules, const struct rule *limited,
+                                    struct error *error)
+{
+    VECTOR_EACH (neighbour, index_neighbours(rules, &limited->pattern)) {
+        const struct rule *other = *neighbour;
+        if (!other->deny && !other->limits && other->layer == LAYER_OWN &&
+            strcmp(other->pattern.name, limited->pattern.name) == 0 &&
+            ports_overlap(other->pattern.ports, limited->pattern.ports))
+            return FAIL_AT(error, &limited->place,
+                           "these limits would have no effect, since %s allows all of %s",
+                           other->label, other->pattern.name);
+    }
+    return true;
+}
+
+static bool is_plain_read(const struct request_limits *limits)
+{
+    return limits->read_only && !limits->requests.count && !limits->limits_query &&
+           !limits->fetch.count;
+}
+
+/* Whether the added rule may allow what the limited one, for the same host, refuses. */
+static bool lifts(const struct rule *added, const struct rule *limited)
+{
+    if (!ports_overlap(added->pattern.ports, limited->pattern.ports))
+        return false;
+    struct host example = pattern_example(&added->pattern),
+                own = pattern_example(&limited->pattern);
+    if (!pattern_matches(&limited->pattern, &example) && !pattern_matches(&added->pattern, &own))
+        return false;
+    if (!added->limits)
+        return true;
+    bool only_reads = added->limits->read_only && !added->limits->graphql.count;
+    return limited->layer == LAYER_OWN && !(only_reads && is_plain_read(limited->limits));
+}
+
+static void warn_of_lifts(struct rules *rules, const rule_list *added, const struct rule *limited)
+{
+    const char *warned_of = NULL;
+    VECTOR_EACH (rule, added) {
+        if ((*rule)->label == limited->label || (*rule)->label == warned_of ||
+            !lifts(*rule, limited))
+            continue;
+        warned_of = (*rule)->label;
+        *VECTOR_ADD(&rules->arena, &rules->warnings) =
+            arena_printf(&rules->arena, "%s allows more of %s than the limits of %s do", warned_of,
+                         (*rule)->pattern.name, limited->label);
+    }
+}
+
+/* Limits that another rule voids are no reason to inspect the neighbours. */
+static void note_domain(struct rules *rules, const struct rule *limited)
+{
+    static const struct guard NO_GUARD;
+    struct host example = pattern_example(&limited->pattern);
+    const char *domain = index_domain(&example);
+    if (!domain || strlen(domain) > pattern_literal_tail(&limited->pattern).size)
+        return;
+    struct query query = {.host = &example, .port = limited->pattern.ports.high};
+    const struct rule *decider = rules_decide(rules, &NO_GUARD, &query).rule;
+    if (limited->deny || limited->pattern.kind != PATTERN_NAME || (decider && decider->limits))
+        table_put(&rules->limited_domains, arena_copy(&rules->arena, slice_of(domain)), rules);
+}
+
+static bool weigh_limits(struct rules *rules, struct error *error)
+{
+    rule_list added = {0};
+    VECTOR_EACH (rule, &rules->policy->rules)
+        if (rule->layer == LAYER_ADDED)
+            *VECTOR_ADD(&rules->arena, &added) = rule;
+
+    VECTOR_EACH (rule, &rules->policy->rules) {
+        if (!rule->limits)
+            continue;
+        note_domain(rules, rule);
+        if (rule->deny)
+            continue;
+        warn_of_lifts(rules, &added, rule);
+        if (rule->layer == LAYER_OWN && !check_against_unlimited(rules, rule, error))
+            return false;
+    }
+    return true;
+}
+
 static bool build(struct rules *rules, struct error *error)
 {
     VECTOR_EACH (rule, &rules->policy->rules) {
@@ -85,7 +171,7 @@ static bool build(struct rules *rules, struct error *error)
         VECTOR_EACH (host, &secret->hosts)
             if (!check_secret_host(rules, secret, host, error))
                 return false;
-    return true;
+    return weigh_limits(rules, error);
 }
 
 struct rules *rules_compile(struct policy *policy, struct error *error)
@@ -105,6 +191,7 @@ void rules_free(struct rules *rules)
     table_free(&rules->by_name, NULL);
     table_free(&rules->by_tail, NULL);
     table_free(&rules->pins, NULL);
+    table_free(&rules->limited_domains, NULL);
     arena_free(&rules->arena);
     policy_free(rules->policy);
     free(rules);
@@ -113,4 +200,9 @@ void rules_free(struct rules *rules)
 const struct policy *rules_policy(const struct rules *rules)
 {
     return rules->policy;
+}
+
+const text_list *rules_warnings(const struct rules *rules)
+{
+    return &rules->warnings;
 }

@@ -1,4 +1,5 @@
 #include "rules/index.h"
+#include "rules/request.h"
 #include "rules/rules.h"
 
 /* One call of rules_decide(). */
@@ -8,6 +9,7 @@ struct trial {
     const struct host *host;
     const struct address *address; /* the host's own, the name's, or NULL */
     struct arena arena;
+    const struct intent *request;
     rule_list matches; /* on any port */
 };
 
@@ -25,6 +27,9 @@ const address_list *rules_fixed_addresses(const struct rules *rules, const struc
 {
     static struct address both[] = {ADDRESS_V4(127, 0, 0, 1), {.bytes = {[15] = 1}}};
     static const address_list LOOPBACK = {both, COUNT_OF(both)};
+    static const address_list GATEWAY = {(struct address *)&GUARD_GATEWAY_STAND_IN, 1};
+    if (host_is_gateway(host))
+        return &GATEWAY;
     return host_names_loopback(host) ? &LOOPBACK : table_get(&rules->pins, slice_of(host->text));
 }
 
@@ -36,14 +41,14 @@ static void find_matches(struct trial *trial)
         return;
     struct host resolved = host_of_address(trial->address);
     VECTOR_EACH (rule, &trial->rules->by_address)
-        if ((*rule)->deny && pattern_matches(&(*rule)->pattern, &resolved))
+        if ((*rule)->deny && !(*rule)->limits && pattern_matches(&(*rule)->pattern, &resolved))
             *VECTOR_ADD(&trial->arena, &trial->matches) = *rule;
 }
 
 static const struct rule *find_deny(const struct trial *trial, uint16_t port)
 {
     VECTOR_EACH (rule, &trial->matches)
-        if ((*rule)->deny && ports_contain((*rule)->pattern.ports, port))
+        if ((*rule)->deny && !(*rule)->limits && ports_contain((*rule)->pattern.ports, port))
             return *rule;
     return NULL;
 }
@@ -53,26 +58,36 @@ static bool applies(const struct rule *rule, uint16_t port)
     return !rule->deny && ports_contain(rule->pattern.ports, port);
 }
 
+/* Only the policy's own rules rank. What is added to them adds up, and takes nothing away. */
 static bool is_outranked(const struct trial *trial, const struct rule *rule, uint16_t port)
 {
     VECTOR_EACH (match, &trial->matches) {
         const struct rule *other = *match;
         if (!applies(other, port))
             continue;
-        if (other->layer != rule->layer ? rule->layer == LAYER_FALLBACK
-                                        : pattern_compare(&other->pattern, &rule->pattern) > 0)
+        if (rule->layer == LAYER_FALLBACK && other->layer != LAYER_FALLBACK)
+            return true;
+        if (rule->layer == LAYER_OWN && other->layer == LAYER_OWN &&
+            pattern_compare(&other->pattern, &rule->pattern) > 0)
             return true;
     }
     return false;
 }
 
-/* The most specific allow rules of each layer. They add up. */
+/* Any one of these may allow the traffic. One of the most specific comes first. */
 static rule_list find_deciders(struct trial *trial, uint16_t port)
 {
     rule_list deciders = {0};
-    VECTOR_EACH (rule, &trial->matches)
-        if (applies(*rule, port) && !is_outranked(trial, *rule, port))
-            *VECTOR_ADD(&trial->arena, &deciders) = *rule;
+    VECTOR_EACH (rule, &trial->matches) {
+        if (!applies(*rule, port) || is_outranked(trial, *rule, port))
+            continue;
+        const struct rule **added = VECTOR_ADD(&trial->arena, &deciders);
+        *added = *rule;
+        if (pattern_compare(&(*rule)->pattern, &deciders.items[0]->pattern) > 0) {
+            *added = deciders.items[0];
+            deciders.items[0] = *rule;
+        }
+    }
     return deciders;
 }
 
@@ -117,20 +132,102 @@ static bool has_secret(const struct trial *trial, uint16_t port)
     return false;
 }
 
+/* A deny rule with limits needs to see requests, on the web's ports or on those that it names. */
+static bool has_request_deny(const struct trial *trial, uint16_t port)
+{
+    VECTOR_EACH (rule, &trial->matches) {
+        struct ports ports = (*rule)->pattern.ports;
+        bool names_ports = ports.low != PORTS_ALL.low || ports.high != PORTS_ALL.high;
+        if ((*rule)->deny && ports_contain(ports, port) && (names_ports || is_web_port(port)))
+            return true;
+    }
+    return false;
+}
+
+/* One server often has all of a domain's names, and a tunnel would hide which one is asked for. */
+static bool has_limited_sibling(const struct trial *trial)
+{
+    const struct table *domains = &trial->rules->limited_domains;
+    const char *domain = domains->count ? index_domain(trial->host) : NULL;
+    return domain && table_get(domains, slice_of(domain));
+}
+
 /* Says how an allowed connection is carried. */
 static struct decision carry(const struct trial *trial, const rule_list *deciders, uint16_t port)
 {
-    bool asked = false, raw = !is_web_port(port);
+    const struct rule *unlimited = NULL;
+    bool asked = false, declined = false, tcp = false;
     VECTOR_EACH (rule, deciders) {
         asked |= (*rule)->inspect == INSPECT_YES;
-        raw |= (*rule)->raw;
+        declined |= (*rule)->inspect == INSPECT_NO;
+        tcp |= (*rule)->raw;
+        if (!unlimited && !(*rule)->limits)
+            unlimited = *rule;
     }
-    struct decision decision = decided(REASON_ALLOWED, deciders->items[0]);
-    decision.inspect =
-        asked || has_secret(trial, port) || (trial->rules->policy->inspect_all && !raw);
-    decision.raw = raw && !decision.inspect;
+
+    bool web = is_web_port(port) && !tcp;
+    struct decision decision = decided(REASON_ALLOWED, unlimited ? unlimited : deciders->items[0]);
+    decision.inspect = asked || !unlimited || has_secret(trial, port) ||
+                       (!tcp && has_request_deny(trial, port)) ||
+                       (web && trial->rules->policy->inspect_all) ||
+                       (web && !declined && has_limited_sibling(trial));
+    decision.raw = !web && !decision.inspect;
     return decision;
 }
+
+/* Requests */
+
+static struct decision ruled(const struct ruling *ruling, const struct rule *rule)
+{
+    return (struct decision){ruling->reason, rule, .awaits_body = ruling->awaits_body,
+                             .why = ruling->why, .culprit = ruling->culprit};
+}
+
+/* From a refusal that says little up to an allowance. Of equals, one with a hint says more. */
+static int promise(const struct decision *decision)
+{
+    int rank = decision_allows(decision) ? REASON_COUNT + 1
+               : decision->awaits_body   ? REASON_COUNT
+                                         : (int)decision->reason;
+    return 2 * rank + (decision->rule && decision->rule->hint);
+}
+
+static struct decision ask_allow_rules(const struct trial *trial, const rule_list *deciders,
+                                       struct slice ref)
+{
+    struct decision best = {0};
+    VECTOR_EACH (rule, deciders) {
+        if (!(*rule)->limits)
+            return decided(REASON_ALLOWED, *rule);
+        struct ruling ruling = request_judge_allow((*rule)->limits, trial->request, ref);
+        struct decision decision = ruled(&ruling, *rule);
+        if (promise(&decision) > promise(&best))
+            best = decision;
+    }
+    return best;
+}
+
+static struct decision decide_request(const struct trial *trial, const rule_list *deciders,
+                                      uint16_t port)
+{
+    struct decision decision = ask_allow_rules(trial, deciders, SLICE(""));
+    VECTOR_EACH (ref, &trial->request->git.refs)
+        if (decision_allows(&decision))
+            decision = ask_allow_rules(trial, deciders, *ref);
+
+    VECTOR_EACH (rule, &trial->matches) {
+        if (!(*rule)->deny || !ports_contain((*rule)->pattern.ports, port))
+            continue;
+        struct ruling ruling = request_judge_deny((*rule)->limits, trial->request);
+        if (ruling.reason == REASON_DENIED && !ruling.awaits_body)
+            return ruled(&ruling, *rule);
+        if (ruling.awaits_body && decision_allows(&decision))
+            decision = ruled(&ruling, *rule);
+    }
+    return decision;
+}
+
+/* Hosts */
 
 static bool has_allow(const struct trial *trial)
 {
@@ -152,7 +249,14 @@ static struct decision decide_port(struct trial *trial, uint16_t port)
         return (struct decision){guarded, .closest = deciders.count ? deciders.items[0] : NULL};
     if (!deciders.count)
         return decided(has_allow(trial) ? REASON_UNLISTED_PORT : REASON_UNLISTED, NULL);
-    return carry(trial, &deciders, port);
+    struct decision carried = carry(trial, &deciders, port);
+    if (!trial->request)
+        return carried;
+
+    struct decision decision = decide_request(trial, &deciders, port);
+    decision.inspect = carried.inspect;
+    decision.raw = carried.raw;
+    return decision;
 }
 
 /* How much a decision says about a host as a whole. */
@@ -187,6 +291,51 @@ static struct decision decide_any_port(struct trial *trial)
     return best;
 }
 
+static struct decision decide_record_type(struct trial *trial, struct decision host, unsigned type)
+{
+    VECTOR_EACH (rule, &trial->matches)
+        if ((*rule)->serves & type && !is_outranked(trial, *rule, (*rule)->pattern.ports.low))
+            return decided(REASON_ALLOWED, *rule);
+    return (struct decision){REASON_UNLISTED_TYPE, .closest = host.rule};
+}
+
+/* RFC 2782: the services of a domain are at _SERVICE._PROTOCOL.domain. */
+static bool find_service_domain(const struct host *name, struct host *domain)
+{
+    struct slice service, protocol, rest;
+    return slice_split(host_name(name), '.', &service, &rest) && slice_starts_with(service, "_") &&
+           slice_split(rest, '.', &protocol, &rest) &&
+           (slice_is(protocol, "_tcp") || slice_is(protocol, "_udp")) &&
+           !host_parse_name(rest, false, domain);
+}
+
+static struct decision decide_host(struct trial *trial, const struct query *query)
+{
+    find_matches(trial);
+    struct decision decision =
+        query->port ? decide_port(trial, query->port) : decide_any_port(trial);
+    if (query->record_type && decision_allows(&decision))
+        decision = decide_record_type(trial, decision, query->record_type);
+    arena_free(&trial->arena);
+
+    struct host domain;
+    if (query->record_type == SERVES_SRV && decision.reason <= REASON_UNLISTED_TYPE &&
+        find_service_domain(query->host, &domain)) {
+        struct query whole = {.host = &domain, .record_type = SERVES_SRV};
+        struct decision inherited = rules_decide(trial->rules, trial->guard, &whole);
+        if (decision_allows(&inherited))
+            return inherited;
+    }
+    return decision;
+}
+
+/* No rule lets this name out: the gateway answers it, or nobody does. */
+static struct decision decide_gateway(const struct rules *rules, const struct query *query)
+{
+    bool served = !rules->policy->secretive && (!query->port || is_web_port(query->port));
+    return (struct decision){served ? REASON_ALLOWED : REASON_UNLISTED, .inspect = served};
+}
+
 struct decision rules_decide(const struct rules *rules, const struct guard *guard,
                              const struct query *query)
 {
@@ -194,18 +343,18 @@ struct decision rules_decide(const struct rules *rules, const struct guard *guar
     struct trial trial = {.rules = rules,
                           .guard = guard,
                           .host = host,
-                          .address = host->is_address ? &host->address : query->address};
+                          .address = host->is_address ? &host->address : query->address,
+                          .request = query->request};
+    if (host_is_gateway(host))
+        return decide_gateway(rules, query);
     if (guard_is_metadata_name(host->text) ||
         (trial.address && guard_classify(guard, trial.address) == ADDRESS_FORBIDDEN))
         return decided(REASON_METADATA_ADDRESS, NULL);
 
-    find_matches(&trial);
-    struct decision decision =
-        query->port ? decide_port(&trial, query->port) : decide_any_port(&trial);
+    struct decision decision = decide_host(&trial, query);
     if (query->plain_http && decision_allows(&decision)) {
         decision.inspect = true;
         decision.raw = false;
     }
-    arena_free(&trial.arena);
     return decision;
 }

@@ -16,3 +16,13 @@ void explain_decision(struct buffer *out, const struct query *query,
 /* The same without its first word, and also for what is allowed. */
 void explain_verdict(struct buffer *out, const struct query *query, const struct decision *decision,
                      const char *detail);
+
+/* The start of that line, which says nothing about the rules: for `explain: false`. */
+void explain_tersely(struct buffer *out, const struct query *query,
+                     const struct decision *decision);
+
+/* Appends `detail`, or without one, what the rules held against a request. */
+void explain_detail(struct buffer *out, const struct decision *decision, const char *detail);
+
+/* The policy's own words about a refusal, or NULL. */
+const char *explain_hint(const struct decision *decision);

@@ -6,6 +6,7 @@
     }
 
 const struct range GUARD_STAND_IN_RANGE = RANGE_V4(198, 19, 0, 0, 16);
+const struct address GUARD_GATEWAY_STAND_IN = ADDRESS_V4(198, 19, 255, 254);
 
 /* The first row that holds an address decides. The private rows follow IANA's special-purpose
  * registries. */

@@ -19,6 +19,8 @@ struct guard {
 
 /* Addresses that the stub makes up, where it cannot hand out a real one. */
 extern const struct range GUARD_STAND_IN_RANGE;
+/* The one of them that the gateway's own name has. */
+extern const struct address GUARD_GATEWAY_STAND_IN;
 
 enum address_class guard_classify(const struct guard *guard, const struct address *address);
 

@@ -1,5 +1,7 @@
 #include "rules/index.h"
 
+#include <libpsl.h>
+
 static rule_list *list_for(struct rules *rules, const struct pattern *pattern)
 {
     if (pattern->kind == PATTERN_RANGE || pattern->kind == PATTERN_LOCALHOST)
@@ -41,4 +43,14 @@ void index_find(const struct rules *rules, const struct host *host, struct arena
     add_matching(table_get(&rules->by_name, tail), host, arena, matches);
     for (struct slice label; slice_next(&tail, '.', &label);)
         add_matching(table_get(&rules->by_tail, tail), host, arena, matches);
+}
+
+const rule_list *index_neighbours(struct rules *rules, const struct pattern *pattern)
+{
+    return list_for(rules, pattern);
+}
+
+const char *index_domain(const struct host *host)
+{
+    return host->is_address ? NULL : psl_registrable_domain(psl_builtin(), host->text);
 }

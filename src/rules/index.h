@@ -13,6 +13,8 @@ struct rules {
     struct table by_tail; /* a rule_list of the wildcards that end in each literal tail */
     rule_list by_address; /* ranges and localhost */
     struct table pins;
+    struct table limited_domains; /* the registrable domain of each host with limits */
+    text_list warnings;
 };
 
 void index_add(struct rules *rules, const struct rule *rule);
@@ -20,3 +22,9 @@ void index_add(struct rules *rules, const struct rule *rule);
 /* Adds to `matches` every rule whose pattern covers the host, on any port. */
 void index_find(const struct rules *rules, const struct host *host, struct arena *arena,
                 rule_list *matches);
+
+/* The rules that are filed with this pattern: all that equal it, and perhaps others. */
+const rule_list *index_neighbours(struct rules *rules, const struct pattern *pattern);
+
+/* The part of a name that one owner has, or NULL. It points into the host. */
+const char *index_domain(const struct host *host);

@@ -6,7 +6,16 @@
 enum reason {
     REASON_UNLISTED, /* first, so that a zeroed decision refuses */
     REASON_UNLISTED_PORT,
+    REASON_UNLISTED_TYPE,
     REASON_DENIED,
+    /* Of a request. Where rules refuse it for different reasons, the last is the most telling. */
+    REASON_UNLISTED_REQUEST,
+    REASON_READ_ONLY,
+    REASON_UNLISTED_QUERY,
+    REASON_UNLISTED_REPOSITORY,
+    REASON_UNREADABLE_BODY,
+    REASON_UNLISTED_REF,
+
     REASON_PRIVATE_ADDRESS,
     REASON_METADATA_ADDRESS,
     REASON_GATEWAY_ADDRESS,
@@ -25,6 +34,7 @@ enum reason {
     REASON_NO_SUCH_HOST,
     REASON_DNS_FAILURE,
     REASON_CONNECT_FAILED,
+    REASON_PARENT_FAILED,
     REASON_UPSTREAM_TIMEOUT,
     REASON_UPSTREAM_TLS,
     REASON_BAD_RESPONSE,

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "config/policy.h"
+#include "http/intent.h"
 #include "rules/guard.h"
 #include "rules/reason.h"
 
@@ -16,14 +17,21 @@ struct query {
     uint16_t port;                 /* 0 asks about any port, as DNS must */
     const struct address *address; /* what the name resolved to, once that is known */
     bool plain_http;               /* the client is known to speak HTTP without TLS */
+    const struct intent *request;  /* NULL asks about the connection */
+    unsigned record_type;          /* SERVES_TXT or SERVES_SRV, if DNS asks for one of those */
 };
 
 struct decision {
     enum reason reason;
     const struct rule *rule;    /* that decided, or NULL for the default */
-    const struct rule *closest; /* that allows the host, where the guard refuses its address */
+    const struct rule *closest; /* that allows the host, where something else is refused */
     bool inspect;               /* the gateway must read the HTTP inside */
     bool raw;                   /* any protocol may pass, and the server may speak first */
+
+    /* Of a request. These may point into it. */
+    bool awaits_body; /* ask again after intent_read_body(); until then, it is refused */
+    const char *why;
+    struct slice culprit;
 };
 
 struct rules;
@@ -33,11 +41,19 @@ struct rules *rules_compile(struct policy *policy, struct error *error);
 void rules_free(struct rules *rules);
 const struct policy *rules_policy(const struct rules *rules);
 
+/* What the policy's author should hear, though it loads. */
+const text_list *rules_warnings(const struct rules *rules);
+
 struct decision rules_decide(const struct rules *rules, const struct guard *guard,
                              const struct query *query);
 
 /* The addresses that a name has without a look-up, or NULL. */
 const address_list *rules_fixed_addresses(const struct rules *rules, const struct host *host);
+
+static inline bool host_is_gateway(const struct host *host)
+{
+    return strcmp(host->text, GATEWAY_OWN_NAME) == 0;
+}
 
 static inline bool decision_allows(const struct decision *decision)
 {

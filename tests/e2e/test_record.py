@@ -31,6 +31,7 @@ def test_a_request_has_the_documented_fields_and_no_credentials(gate, gateway, v
         "method": "POST",
         "path": "/p",
         "query": "page=2&access_token=REDACTED&x=REDACTED",
+        "body": True,
         "status": 200,
         "secrets": [],
         "findings": [],

@@ -1,0 +1,22 @@
+# Download Go modules through the public proxy and verify them. No direct fetch from a repository.
+# The proxy itself contacts whatever host a module path names, so a path can carry data out.
+# Source: https://go.dev/ref/mod#goproxy-protocol
+allow:
+  - host: proxy.golang.org:443  # version lists, go.mod files and archives
+    access: read
+    requests:
+      - GET|HEAD /**/@v/*
+      - GET|HEAD /**/@latest
+      - GET|HEAD /sumdb/**
+  - host: sum.golang.org:443  # the checksum database
+    access: read
+    requests:
+      - GET|HEAD /latest
+      - GET|HEAD /lookup/**
+      - GET|HEAD /tile/**
+  # The proxy redirects some archives to its bucket, whose name is observed, not documented.
+  # Anyone can own a bucket on this host, so all others are left out.
+  - host: storage.googleapis.com:443
+    access: read
+    requests: ["GET|HEAD /proxy-golang-org-prod/**"]
+    hint: The go preset allows only the module proxy's bucket on this host.

@@ -1,0 +1,34 @@
+# Download models and datasets from the Hugging Face Hub, by HTTP, git, LFS or Xet.
+# No upload, commit or inference, and no running Spaces.
+# Source: https://huggingface.co/docs/hub/models-downloading
+allow:
+  - host: huggingface.co:443  # the API, small files, git fetch and redirects to storage
+    access: read
+    hint: The huggingface preset allows downloading, not uploading.
+  # File details, a query sent by POST. The owner must be spelled out: with one * fewer, a
+  # repository named paths-info could be committed to.
+  - host: huggingface.co:443
+    requests:
+      - POST /api/models/*/*/paths-info/**
+      - POST /api/datasets/*/*/paths-info/**
+      - POST /api/spaces/*/*/paths-info/**
+  - host: cas-server.xethub.hf.co:443  # Xet: which chunks make up a file
+    requests: ["GET /*/reconstructions/**", "POST /v1/reconstructions"]
+    hint: The huggingface preset allows downloading, not uploading.
+  - host: cas-server.xethub-eu.hf.co:443  # the same in the EU
+    requests: ["GET /*/reconstructions/**", "POST /v1/reconstructions"]
+    hint: The huggingface preset allows downloading, not uploading.
+  - host: transfer.xethub.hf.co:443  # Xet chunks
+    access: read
+  - host: transfer.xethub-eu.hf.co:443  # Xet chunks in the EU
+    access: read
+  - host: cas-bridge.xethub.hf.co:443  # whole files, for clients without Xet
+    access: read
+  - host: "*.cdn.hf.co:443"  # regional edges, such as us.aws and us.gcp
+    access: read
+  - host: cdn-lfs.hf.co:443  # LFS objects
+    access: read
+  - host: cdn-lfs-us-1.hf.co:443  # LFS objects in the US
+    access: read
+  - host: cdn-lfs-eu-1.hf.co:443  # LFS objects in the EU
+    access: read

@@ -1,0 +1,27 @@
+# Install and audit npm packages with npm, pnpm or Yarn. No publish, unpublish or login.
+# Source: https://docs.npmjs.com/cli/v11/using-npm/registry/
+allow:
+  - host: registry.npmjs.org:443  # metadata and tarballs
+    access: read
+    hint: The npm preset allows installing, not publishing or logging in.
+  - host: registry.npmjs.org:443  # the audit that follows an install is a query sent by POST
+    requests:
+      - POST /-/npm/v1/security/advisories/bulk
+      - POST /-/npm/v1/security/audits
+      - POST /-/npm/v1/security/audits/quick
+  - host: registry.yarnpkg.com:443  # Yarn's name for the same registry
+    access: read
+    hint: The npm preset allows installing, not publishing or logging in.
+  - host: registry.yarnpkg.com:443  # Yarn's audit
+    requests:
+      - POST /-/npm/v1/security/advisories/bulk
+      - POST /-/npm/v1/security/audits
+      - POST /-/npm/v1/security/audits/quick
+  - host: nodejs.org:443  # the headers that node-gyp compiles native addons against
+    access: read
+    requests:
+      - GET|HEAD /dist/*/node-*-headers.tar.gz
+      - GET|HEAD /dist/*/SHASUMS256.txt
+      - GET|HEAD /download/release/*/node-*-headers.tar.gz
+      - GET|HEAD /download/release/*/SHASUMS256.txt
+    hint: The npm preset allows only Node's headers from this host.

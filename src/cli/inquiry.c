@@ -1,0 +1,155 @@
+#include "cli/inquiry.h"
+
+#include "http/url.h"
+
+static void reject(struct inquiry *inquiry, enum reason reason, const char *problem)
+{
+    inquiry->record.decision.reason = reason;
+    inquiry->record.detail = problem;
+}
+
+static void read_authority(struct inquiry *inquiry, struct slice text, uint16_t default_port)
+{
+    SCOPED_BUFFER ascii = {0};
+    struct query *query = &inquiry->record.query;
+    const char *problem = host_to_ascii(text, &ascii);
+    if (!problem && host_parse(buffer_slice(&ascii), &inquiry->host))
+        problem = host_parse_authority(buffer_slice(&ascii), &inquiry->host, &query->port);
+    if (problem) {
+        reject(inquiry, REASON_BAD_NAME, problem);
+        return;
+    }
+    query->host = &inquiry->host;
+    if (!query->port)
+        query->port = default_port;
+}
+
+/* Leaves `query.host` NULL if the text is refused as it stands. */
+static void read_inquiry(struct inquiry *inquiry, struct slice text)
+{
+    struct slice method = SLICE("GET"), target = text, fragment;
+    if (!slice_contains(text, SLICE("://"))) {
+        read_authority(inquiry, text, url_default_port(true));
+        return;
+    }
+    struct slice first, rest;
+    if (slice_split(text, ' ', &first, &rest) && http_is_token(first)) {
+        method = first;
+        target = slice_trim(rest);
+    }
+    slice_split(target, '#', &target, &fragment);
+    struct url url = {0};
+    const char *problem = url_parse(&inquiry->arena, target, &url);
+    if (problem) {
+        reject(inquiry, REASON_BAD_REQUEST, problem);
+        return;
+    }
+    inquiry->request =
+        (struct http_message){.method = method, .target = url.target, .version = HTTP_1_1};
+    inquiry->record.request = &inquiry->request;
+    inquiry->record.query.plain_http = !url.https;
+    read_authority(inquiry, url.authority, url_default_port(url.https));
+}
+
+/* Requests */
+
+/* What git would send, where a flag does not say. */
+static struct slice body_for(struct arena *arena, enum git_endpoint endpoint,
+                             const struct inquiry_details *details)
+{
+    if (details->body || (endpoint != GIT_UPLOAD_PACK && endpoint != GIT_RECEIVE_PACK))
+        return slice_of(details->body);
+    SCOPED_BUFFER body = {0};
+    for (size_t i = 0; endpoint == GIT_RECEIVE_PACK && i < details->refs.count; i++)
+        git_write_line(
+            &body, slice_of(arena_printf(arena, "%040d %040d %s", 0, 1, details->refs.items[i])));
+    git_write_line(&body, SLICE(""));
+    return arena_copy(arena, buffer_slice(&body));
+}
+
+/* Returns the body. */
+static struct slice complete_request(struct inquiry *inquiry, const struct inquiry_details *details)
+{
+    struct arena *arena = &inquiry->arena;
+    struct http_message *request = &inquiry->request;
+    VECTOR_EACH (header, &details->headers) {
+        struct slice name, value;
+        slice_split(slice_of(*header), ':', &name, &value);
+        http_add(arena, &request->fields, name, slice_trim(value));
+    }
+    request->upgrade = http_get(&request->fields, "upgrade");
+    if (!http_asks_for_websocket(request))
+        request->upgrade = (struct slice){0};
+
+    enum git_endpoint endpoint = intent_of(arena, request).git.endpoint;
+    struct slice body = body_for(arena, endpoint, details);
+    const char *type = git_body_type(endpoint);
+    if (body.size && !http_find(&request->fields, "content-type"))
+        http_add(arena, &request->fields, SLICE("Content-Type"),
+                 slice_of(type ? type : "application/json"));
+    request->framing = body.size ? HTTP_SIZED : HTTP_NO_BODY;
+    inquiry->intent = intent_of(arena, request);
+    inquiry->record.query.request = &inquiry->intent;
+    return body;
+}
+
+/* The decision */
+
+/* Like the dialer, it takes any one address that passes. */
+static void decide_address(struct inquiry *inquiry, const struct gateway *gateway,
+                           const struct host *resolved)
+{
+    const struct rules *rules = gateway->sandboxes.items[0].rules;
+    struct record *record = &inquiry->record;
+    const address_list given = {(struct address *)&resolved->address, resolved->is_address};
+    const address_list *fixed = rules_fixed_addresses(rules, &inquiry->host);
+    VECTOR_EACH (address, fixed ? fixed : &given) {
+        record->query.address = address;
+        record->decision = rules_decide(rules, &gateway->guard, &record->query);
+        if (decision_allows(&record->decision))
+            break;
+    }
+}
+
+static void list_secrets(struct inquiry *inquiry, const struct policy *policy)
+{
+    struct record *record = &inquiry->record;
+    VECTOR_EACH (secret, &policy->secrets)
+        if (!record->query.plain_http &&
+            secret_config_names(secret, &inquiry->host, record->query.port))
+            *VECTOR_ADD(&inquiry->arena, &record->secrets) = secret_config_shown_name(secret);
+}
+
+static void ask_as_dns(struct record *record, const char *type)
+{
+    struct slice name = slice_of(type);
+    record->query = (struct query){record->query.host,
+                                   .record_type = slice_is_caseless(name, "TXT")   ? SERVES_TXT
+                                                  : slice_is_caseless(name, "SRV") ? SERVES_SRV
+                                                                                   : 0};
+    record->request = NULL;
+    record->dns_type = type;
+}
+
+void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, struct slice text,
+                 const struct inquiry_details *details)
+{
+    const struct rules *rules = gateway->sandboxes.items[0].rules;
+    struct record *record = &inquiry->record;
+    read_inquiry(inquiry, text);
+    if (!record->query.host)
+        return;
+    if (details->dns_type)
+        ask_as_dns(record, details->dns_type);
+    struct slice body = record->request ? complete_request(inquiry, details) : SLICE("");
+
+    record->decision = rules_decide(rules, &gateway->guard, &record->query);
+    if (record->decision.awaits_body) {
+        intent_read_body(&inquiry->arena, &inquiry->intent, body, true);
+        record->decision = rules_decide(rules, &gateway->guard, &record->query);
+    }
+    if (decision_allows(&record->decision) && !inquiry->host.is_address)
+        decide_address(inquiry, gateway, &details->resolved);
+    if (decision_allows(&record->decision))
+        list_secrets(inquiry, rules_policy(rules));
+}

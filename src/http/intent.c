@@ -1,0 +1,165 @@
+#include "http/intent.h"
+
+#include "base/inflater.h"
+#include "http/url.h"
+
+/* CGI and its heirs turn a header's hyphens into underscores, so the two are one. */
+static bool header_is(struct slice name, const char *wanted)
+{
+    for (size_t i = 0; i < name.size; i++)
+        if ((name.data[i] == '_' ? '-' : ascii_lower(name.data[i])) != wanted[i])
+            return false;
+    return wanted[name.size] == '\0';
+}
+
+static void note_override(struct intent *intent, const char *name)
+{
+    if (!intent->override)
+        intent->override = name;
+}
+
+static void find_overrides(struct arena *arena, struct intent *intent)
+{
+    static const struct {
+        const char *name;
+        bool of_path;
+    } HEADERS[] = {
+        {"x-http-method-override"}, {"x-http-method"},       {"x-method-override"},
+        {"x-original-url", true},   {"x-rewrite-url", true},
+    };
+    static const char *const KEYS[] = {"_method", "_httpmethod", "$httpmethod",
+                                       "x-http-method-override"};
+
+    VECTOR_EACH (field, &intent->request->fields) {
+        for (size_t i = 0; i < COUNT_OF(HEADERS); i++) {
+            if (!header_is(field->name, HEADERS[i].name))
+                continue;
+            note_override(intent, HEADERS[i].name);
+            intent->path.astray |= HEADERS[i].of_path;
+            for (struct slice rest = field->value, method;
+                 !HEADERS[i].of_path && slice_next(&rest, ',', &method);)
+                *VECTOR_ADD(arena, &intent->other_methods) = slice_trim(method);
+        }
+    }
+    VECTOR_EACH (field, &intent->query) {
+        for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+            if (!form_key_may_be(field->key, KEYS[i]))
+                continue;
+            note_override(intent, KEYS[i]);
+            *VECTOR_ADD(arena, &intent->other_methods) = slice_trim(field->value);
+        }
+    }
+}
+
+/* A document that cannot be read spoils the others, unless one is known to be a mutation. */
+static enum graphql_operation read_graphql_query(const form_fields *query)
+{
+    enum graphql_operation strongest = GRAPHQL_NONE;
+    bool spoiled = false;
+    VECTOR_EACH (field, query) {
+        if (!form_key_may_be(field->key, "query"))
+            continue;
+        enum graphql_operation operation = graphql_read_document(field->value);
+        strongest = operation > strongest ? operation : strongest;
+        spoiled |= !operation;
+    }
+    return spoiled && strongest != GRAPHQL_MUTATION ? GRAPHQL_NONE : strongest;
+}
+
+struct intent intent_of(struct arena *arena, const struct http_message *request)
+{
+    struct intent intent = {.request = request,
+                            .path = segments_read(arena, url_path(request->target)),
+                            .query = form_read(arena, url_query(request->target))};
+    find_overrides(arena, &intent);
+    bool fetches_only =
+        !intent.override && (slice_is(request->method, "GET") || slice_is(request->method, "HEAD"));
+    intent.git = git_recognize(arena, request, &intent.path, &intent.query, fetches_only);
+    intent.git.exact &= !intent.override;
+    intent.graphql = read_graphql_query(&intent.query);
+    return intent;
+}
+
+/* Bodies */
+
+/* A server that read it as a form, or in another character set, could find something else in it. */
+static bool has_type(const struct http_message *request, const char *wanted)
+{
+    struct slice type, parameters;
+    slice_split(http_get(&request->fields, "content-type"), ';', &type, &parameters);
+    parameters = slice_trim(parameters);
+    return http_count(&request->fields, "content-type") == 1 &&
+           slice_is_caseless(slice_trim(type), wanted) &&
+           (!parameters.size || slice_is_caseless(parameters, "charset=utf-8"));
+}
+
+static const char *inflate_whole(struct slice packed, struct buffer *out)
+{
+    enum { STEP = 256 * 1024 };
+    struct inflater *inflater = inflater_create();
+    enum parse parsed;
+    size_t before;
+    do {
+        before = buffer_size(out);
+        parsed = inflater_run(inflater, &packed, out, STEP);
+    } while (parsed == PARSE_MORE && buffer_size(out) > before &&
+             buffer_size(out) <= INTENT_BODY_LIMIT);
+    inflater_free(inflater);
+    return parsed == PARSE_DONE ? NULL : "its gzip is damaged, or unpacks to more than 16 MiB";
+}
+
+static const char *read_graphql(struct intent *intent, struct slice body)
+{
+    if (has_type(intent->request, "application/json"))
+        intent->graphql = graphql_read_json(body);
+    else if (has_type(intent->request, "application/graphql"))
+        intent->graphql = graphql_read_document(body);
+    else
+        return "its Content-Type is not application/json";
+    return intent->graphql ? NULL : "it does not hold a plain GraphQL document";
+}
+
+static const char *read_body(struct arena *arena, struct intent *intent, struct slice body)
+{
+    const struct http_message *request = intent->request;
+    struct git_request *git = &intent->git;
+    const char *git_type = git_body_type(git->endpoint);
+    if (git_type && !has_type(request, git_type))
+        return "its Content-Type is not git's";
+
+    SCOPED_BUFFER inflated = {0};
+    size_t encodings = http_count(&request->fields, "content-encoding");
+    if (encodings) {
+        if (git->endpoint != GIT_UPLOAD_PACK || encodings > 1 ||
+            !slice_is_caseless(http_get(&request->fields, "content-encoding"), "gzip"))
+            return "it is compressed";
+        const char *problem = inflate_whole(body, &inflated);
+        if (problem)
+            return problem;
+        body = buffer_slice(&inflated);
+    }
+
+    switch (git->endpoint) {
+    case GIT_UPLOAD_PACK:
+        return git_read_negotiation(body);
+    case GIT_RECEIVE_PACK:
+        return git_read_commands(arena, git, body);
+    case GIT_LFS_BATCH:
+        return git_read_lfs_batch(git, body);
+    default:
+        return read_graphql(intent, body);
+    }
+}
+
+bool intent_read_body(struct arena *arena, struct intent *intent, struct slice body, bool whole)
+{
+    bool is_push = intent->git.endpoint == GIT_RECEIVE_PACK;
+    if (is_push && git_commands_arrived(&intent->git, body))
+        whole = true;
+    else if (body.size > INTENT_BODY_LIMIT)
+        intent->body_problem = "it is larger than 16 MiB";
+    if (whole && !intent->body_problem)
+        intent->body_problem = read_body(arena, intent, body);
+    intent->body_read = whole || intent->body_problem;
+    return intent->body_read;
+}

@@ -1,0 +1,10 @@
+/* Tells a sandbox its own rules. It never says where a secret comes from. */
+#pragma once
+
+#include "rules/rules.h"
+
+/* Appends lines for a person or a language model. */
+void describe_in_text(struct buffer *out, const struct policy *policy);
+
+/* Appends the fields `allow`, `deny` and `secrets` to an open JSON object. */
+void describe_in_json(struct buffer *out, const struct policy *policy);
