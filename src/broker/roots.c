@@ -66,15 +66,19 @@ static bool copy_certificates(const char *path, bool parse, struct buffer *out, 
     return count || !parse || FAIL(error, "%s holds no certificate in PEM form", path);
 }
 
+bool roots_read_extra(const text_list *files, struct buffer *out, struct error *error)
+{
+    VECTOR_EACH (path, files)
+        if (!copy_certificates(*path, true, out, error))
+            return FAIL(error, "upstream.ca: %s", error->text);
+    return true;
+}
+
 bool roots_read(const text_list *extra_files, struct buffer *out, struct error *error)
 {
     const char *system = getenv("SSL_CERT_FILE");
     if (!system || access(system, R_OK) != 0)
         system = roots_system_path();
-    if (system && !copy_certificates(system, false, out, error))
-        return false;
-    VECTOR_EACH (path, extra_files)
-        if (!copy_certificates(*path, true, out, error))
-            return FAIL(error, "upstream.ca: %s", error->text);
-    return true;
+    return (!system || copy_certificates(system, false, out, error)) &&
+           roots_read_extra(extra_files, out, error);
 }

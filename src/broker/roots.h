@@ -16,3 +16,5 @@ const char *roots_system_path(void);
  * PEM. Nothing else in the files is copied, so a key kept beside its certificate stays behind.
  */
 MUST_CHECK bool roots_read(const text_list *extra_files, struct buffer *out, struct error *error);
+/* The same without the system's. */
+MUST_CHECK bool roots_read_extra(const text_list *files, struct buffer *out, struct error *error);

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "broker/roots.h"
 #include "gateway/run_environment.h"
+#include "gateway/run_trust.h"
 #include "gateway/state.h"
 #include "gateway/supervisor.h"
 #include "jail/job.h"
@@ -60,8 +61,7 @@ static bool fork_children(struct run *run, struct error *error)
     struct jail_plan plan = {.command = run->options->command,
                              .policy = rules_policy(run->sandbox->rules),
                              .guard = &run->gateway->guard,
-                             .hidden = &run->hidden,
-                             .bundle_paths = ROOTS_SYSTEM_PATHS};
+                             .hidden = &run->hidden};
     if (!roots_system_path())
         return FAIL(error, "there is no %s to add the gateway's CA to; install ca-certificates",
                     ROOTS_SYSTEM_PATHS[0]);
@@ -111,13 +111,12 @@ static void on_either_end(void *context)
 static bool launch(struct run *run, struct error *error)
 {
     if (!jail_await(&run->jail, pass_socket, run, error) ||
-        !supervisor_await_worker(&run->supervisor, error))
+        !supervisor_await_worker(&run->supervisor, error) ||
+        !run_show_trust(&run->supervisor, &run->jail, error))
         return false;
 
-    SCOPED_BUFFER bundle = {0};
     SCOPED_BUFFER environment = {0};
     text_list removed = {0};
-    supervisor_write_bundle(&run->supervisor, &bundle);
     run_write_environment(run->sandbox, roots_system_path(), &environment, &run->gateway->arena,
                           &removed);
     if (!run->options->quiet)
@@ -131,7 +130,7 @@ static bool launch(struct run *run, struct error *error)
 
     job_start(&run->job, &run->jail, on_either_end, run);
     run->job_started = true;
-    return jail_launch(&run->jail, buffer_slice(&environment), buffer_slice(&bundle), error);
+    return jail_launch(&run->jail, buffer_slice(&environment), error);
 }
 
 /* Returns 0 once the command is running. */

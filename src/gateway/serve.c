@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "broker/roots.h"
+#include "broker/stores.h"
 #include "gateway/state.h"
 #include "gateway/supervisor.h"
 #include "io/socket.h"
@@ -98,12 +99,13 @@ static bool write_environment(const struct gateway *gateway, const struct sandbo
     const struct listen_address *proxy =
         listen_address_is_set(&config->listen) ? &config->listen : &gateway->config->proxy;
     struct environment environment = {&arena};
-    if (proxy->endpoint.port) {
-        struct endpoint endpoint = reachable_endpoint(proxy->endpoint, config);
+    struct endpoint endpoint = reachable_endpoint(proxy->endpoint, config);
+    if (endpoint.port)
         environment_proxy(&environment,
                           arena_printf(&arena, "http://%s", endpoint_format(&endpoint).text));
-    }
     environment_trust(&environment, state_bundle_path(&arena, state));
+    environment_java(&environment, state_java_store_path(&arena, state),
+                     endpoint.port ? &endpoint : NULL);
     VECTOR_EACH (credential, &sandbox->credentials)
         environment_set(&environment, credential->config->name, credential->mask);
 
@@ -119,12 +121,16 @@ static bool publish(const struct daemon *daemon, struct error *error)
 {
     SCOPED_ARENA arena = {0};
     SCOPED_BUFFER bundle = {0};
+    SCOPED_BUFFER java_store = {0};
     SCOPED_BUFFER certificate = {0};
     const char *state = daemon->gateway->config->state;
     supervisor_write_bundle(&daemon->supervisor, &bundle);
+    stores_write_java(buffer_slice(&bundle), &java_store);
     authority_write_certificate(daemon->supervisor.authority, &certificate);
     bool published =
         file_replace(state_bundle_path(&arena, state), buffer_slice(&bundle), 0644, error) &&
+        file_replace(state_java_store_path(&arena, state), buffer_slice(&java_store), 0644,
+                     error) &&
         file_replace(arena_printf(&arena, "%s/ca.pem", state), buffer_slice(&certificate), 0644,
                      error);
     VECTOR_EACH (sandbox, &daemon->gateway->sandboxes)

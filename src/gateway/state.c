@@ -24,6 +24,11 @@ const char *state_bundle_path(struct arena *arena, const char *state)
     return arena_printf(arena, "%s/bundle.pem", state);
 }
 
+const char *state_java_store_path(struct arena *arena, const char *state)
+{
+    return arena_printf(arena, "%s/bundle.jks", state);
+}
+
 const char *state_environment_path(struct arena *arena, const char *state, const char *sandbox)
 {
     return arena_printf(arena, "%s/private/sandboxes/%s/environment", state, sandbox);

@@ -12,6 +12,7 @@
 const char *state_private_folder(struct arena *arena, const char *state);
 const char *state_runs_folder(struct arena *arena, const char *state);
 const char *state_bundle_path(struct arena *arena, const char *state);
+const char *state_java_store_path(struct arena *arena, const char *state);
 const char *state_environment_path(struct arena *arena, const char *state, const char *sandbox);
 
 /* Makes the folder, and holds a lock on it while the keys are made or read. Returns it, or -1. */

@@ -1,5 +1,6 @@
 #include "jail/environment.h"
 
+#include "base/buffer.h"
 #include "base/token.h"
 
 static const char *const TRUST_VARIABLES[] = {
@@ -46,6 +47,20 @@ void environment_proxy(struct environment *environment, const char *url)
     environment_set(environment, "NO_PROXY", "localhost,127.0.0.1,::1");
     environment_set(environment, "no_proxy", "localhost,127.0.0.1,::1");
     environment_set(environment, "NODE_USE_ENV_PROXY", "1");
+}
+
+void environment_java(struct environment *environment, const char *store_path,
+                      const struct endpoint *proxy)
+{
+    static const char *const SCHEMES[] = {"http", "https"};
+    SCOPED_BUFFER options = {0};
+    /* The JVM joins quoted pieces as a shell does, but knows no backslash. */
+    char quote = strchr(store_path, '"') ? '\'' : '"';
+    buffer_printf(&options, "-Djavax.net.ssl.trustStore=%c%s%c", quote, store_path, quote);
+    for (size_t i = 0; proxy && i < COUNT_OF(SCHEMES); i++)
+        buffer_printf(&options, " -D%s.proxyHost=%s -D%s.proxyPort=%u", SCHEMES[i],
+                      address_format(&proxy->address).text, SCHEMES[i], proxy->port);
+    environment_set(environment, "JAVA_TOOL_OPTIONS", buffer_text(&options));
 }
 
 static bool is_proxy_setting(struct slice name)

@@ -16,6 +16,9 @@ void environment_set(struct environment *environment, const char *name, const ch
 void environment_trust(struct environment *environment, const char *bundle_path);
 /* Points every toolchain at an http:// proxy. */
 void environment_proxy(struct environment *environment, const char *url);
+/* The same for Java, which reads none of those. `proxy` may be NULL. */
+void environment_java(struct environment *environment, const char *store_path,
+                      const struct endpoint *proxy);
 
 enum inheritance {
     INHERIT,

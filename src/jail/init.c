@@ -66,22 +66,30 @@ static bool set_up(struct init *init, uid_t uid, gid_t gid, struct error *error)
 }
 
 /* Says that the last step is done, and reads the file that comes with the next. */
-static void receive_file(const struct init *init, enum jail_message type, struct buffer *contents)
+static enum jail_message receive_file(struct init *init, const char **path, struct buffer *contents)
 {
     struct message message;
+    buffer_free(contents);
     if (!jail_send_number(init->link, JAIL_READY, 0) || !message_receive(init->link, &message, 0) ||
-        message.type != type || !file_read_all(message.fd, SIZE_MAX - 1, contents))
+        !file_read_all(message.fd, SIZE_MAX - 1, contents))
         _exit(EXIT_FAILURE);
     close(message.fd);
+    *path = arena_text(&init->arena, message.body);
+    return (enum jail_message)message.type;
 }
 
-static bool show_bundle(struct init *init, struct error *error)
+/* Shows each file that the supervisor sends, until the last, which is the environment. */
+static bool await_launch(struct init *init, struct buffer *contents, struct error *error)
 {
-    SCOPED_BUFFER bundle = {0};
-    receive_file(init, JAIL_BUNDLE, &bundle);
-    for (const char *const *path = init->plan->bundle_paths; *path; path++)
-        if (!mounts_show(&init->mounts, *path, buffer_slice(&bundle), error))
+    process_protect_memory();
+    const char *path = NULL;
+    for (enum jail_message type; (type = receive_file(init, &path, contents)) != JAIL_LAUNCH;) {
+        bool shown = type == JAIL_ADD_FILE
+                         ? mounts_add(&init->mounts, path, buffer_slice(contents), error)
+                         : mounts_show(&init->mounts, path, buffer_slice(contents), error);
+        if (!shown)
             return false;
+    }
     return true;
 }
 
@@ -236,14 +244,12 @@ void jail_init_main(int link, const struct jail_plan *plan, uid_t uid, gid_t gid
     init.signals = signalfd(-1, &relayed, SFD_NONBLOCK | SFD_CLOEXEC);
 
     struct error error;
-    if (!set_up(&init, uid, gid, &error) || !show_bundle(&init, &error)) {
+    struct buffer environment = {0};
+    if (!set_up(&init, uid, gid, &error) || !await_launch(&init, &environment, &error)) {
         message_send(link, &(struct message){JAIL_FAILED, slice_of(error.text), -1}, 0);
         _exit(EXIT_FAILURE);
     }
-    process_protect_memory();
 
-    struct buffer environment = {0};
-    receive_file(&init, JAIL_LAUNCH, &environment);
     read_signals(&init); /* the command missed these, so it must get the supervisor's copies */
     memset(init.received_at, 0, sizeof init.received_at);
     init.child = fork();

@@ -99,21 +99,31 @@ bool jail_await(struct jail *jail, void (*take)(void *context, enum jail_socket,
 }
 
 /* A bundle or an environment may be larger than a message. */
-static bool send_as_file(int link, enum jail_message type, struct slice contents,
+static bool send_as_file(int link, enum jail_message type, const char *path, struct slice contents,
                          struct error *error)
 {
     SCOPED_FD fd = memfd_create("exitgate", MFD_CLOEXEC);
     return (fd >= 0 && file_write_all(fd, contents) && lseek(fd, 0, SEEK_SET) == 0 &&
-            message_send(link, &(struct message){.type = type, .fd = fd}, 0)) ||
+            message_send(link, &(struct message){type, slice_of(path), fd}, 0)) ||
            FAIL(error, "cannot reach the sandbox's first process: %m");
 }
 
-bool jail_launch(struct jail *jail, struct slice environment, struct slice trust_bundle,
-                 struct error *error)
+bool jail_replace_file(struct jail *jail, const char *path, struct slice contents,
+                       struct error *error)
 {
-    return send_as_file(jail->link, JAIL_BUNDLE, trust_bundle, error) &&
-           jail_await(jail, NULL, NULL, error) &&
-           send_as_file(jail->link, JAIL_LAUNCH, environment, error);
+    return send_as_file(jail->link, JAIL_REPLACE_FILE, path, contents, error) &&
+           jail_await(jail, NULL, NULL, error);
+}
+
+bool jail_add_file(struct jail *jail, const char *path, struct slice contents, struct error *error)
+{
+    return send_as_file(jail->link, JAIL_ADD_FILE, path, contents, error) &&
+           jail_await(jail, NULL, NULL, error);
+}
+
+bool jail_launch(struct jail *jail, struct slice environment, struct error *error)
+{
+    return send_as_file(jail->link, JAIL_LAUNCH, "", environment, error);
 }
 
 void jail_destroy(struct jail *jail)

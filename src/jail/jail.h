@@ -16,7 +16,6 @@ struct jail_plan {
     const struct policy *policy;
     const struct guard *guard;
     const struct hidden *hidden;
-    const char *const *bundle_paths; /* where programs look for trusted roots, ending with NULL */
 };
 
 struct jail {
@@ -33,9 +32,15 @@ MUST_CHECK bool jail_create(struct jail *jail, const struct jail_plan *plan, str
 MUST_CHECK bool jail_await(struct jail *jail, void (*take)(void *context, enum jail_socket, int fd),
                            void *context, struct error *error);
 
+/* Shows `contents` in place of the file at `path`, if there is one. The host's is untouched. */
+MUST_CHECK bool jail_replace_file(struct jail *jail, const char *path, struct slice contents,
+                                  struct error *error);
+/* Shows a new file, wherever mounts_add() can. */
+MUST_CHECK bool jail_add_file(struct jail *jail, const char *path, struct slice contents,
+                              struct error *error);
+
 /* Starts the command. `environment` is NAME=VALUE strings, each ending in a NUL. */
-MUST_CHECK bool jail_launch(struct jail *jail, struct slice environment, struct slice trust_bundle,
-                            struct error *error);
+MUST_CHECK bool jail_launch(struct jail *jail, struct slice environment, struct error *error);
 
 /* Ends all that is still inside, and waits for that. */
 void jail_destroy(struct jail *jail);

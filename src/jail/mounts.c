@@ -91,28 +91,35 @@ static bool cover(struct mounts *mounts, const char *path)
     return true;
 }
 
-/* Shows the file's folder as it is now, without the file. Whatever takes its name stays unseen. */
-static bool seal(struct mounts *mounts, const char *path)
+/* Covers a folder with the staged one, and brings back all that is in it but `left_out`. */
+static bool rebuild(const struct mounts *mounts, const char *staged, const char *folder,
+                    const char *left_out)
 {
     SCOPED_ARENA arena = {0};
-    const char *folder = path_folder(&arena, path);
-    const char *staged = new_stage_name(mounts, &arena);
     SCOPED_FD original = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (original < 0 && errno == ENOENT)
         return true; /* it lies under a cover */
     DIR *listing = opendir(folder);
-    bool sealed = original >= 0 && stage_empty(mounts, &arena, staged, true) &&
-                  attach_read_only(mounts->stage, staged, folder);
-    for (const struct dirent *entry; sealed && listing && (entry = readdir(listing));) {
+    bool rebuilt = original >= 0 && stage_empty(mounts, &arena, staged, true) &&
+                   attach_read_only(mounts->stage, staged, folder);
+    for (const struct dirent *entry; rebuilt && listing && (entry = readdir(listing));) {
         struct slice name = slice_of(entry->d_name);
-        if (!slice_is(name, ".") && !slice_is(name, "..") && !slice_is(name, path_name(path)))
-            sealed = bring_back(mounts, staged, folder, entry->d_name, original);
+        if (!slice_is(name, ".") && !slice_is(name, "..") && !slice_is(name, left_out))
+            rebuilt = bring_back(mounts, staged, folder, entry->d_name, original);
     }
     int cause = errno;
     if (listing)
         closedir(listing);
     errno = cause;
-    return sealed;
+    return rebuilt;
+}
+
+/* Shows the file's folder as it is now, without the file. Whatever takes its name stays unseen. */
+static bool seal(struct mounts *mounts, const char *path)
+{
+    SCOPED_ARENA arena = {0};
+    return rebuild(mounts, new_stage_name(mounts, &arena), path_folder(&arena, path),
+                   path_name(path));
 }
 
 /* dnotify, because closing an inotify descriptor would add some 10 ms to every run. */
@@ -124,7 +131,7 @@ static void watch_folder(struct mounts *mounts, const char *path)
 
 static void watch_folders_above(struct mounts *mounts, struct arena *arena, const char *path)
 {
-    while (path && strcmp(path, "/") != 0)
+    while (strcmp(path, "/") != 0)
         watch_folder(mounts, path = path_folder(arena, path));
 }
 
@@ -182,18 +189,47 @@ bool mounts_restore(struct mounts *mounts, struct error *error)
     return true;
 }
 
+static bool stage_file(const struct mounts *mounts, const char *name, struct slice contents)
+{
+    SCOPED_FD file = openat(mounts->stage, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    return file >= 0 && file_write_all(file, contents);
+}
+
 bool mounts_show(struct mounts *mounts, const char *path, struct slice contents,
                  struct error *error)
 {
     struct stat status;
-    if (lstat(path, &status) != 0)
+    if (lstat(path, &status) != 0 || S_ISDIR(status.st_mode))
         return true;
     SCOPED_ARENA arena = {0};
     const char *staged = new_stage_name(mounts, &arena);
-    SCOPED_FD file = openat(mounts->stage, staged, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-    SCOPED_FD tree =
-        file >= 0 && file_write_all(file, contents) ? clone_tree(mounts->stage, staged) : -1;
+    SCOPED_FD tree = stage_file(mounts, staged, contents) ? clone_tree(mounts->stage, staged) : -1;
     return attach(tree, path) || FAIL(error, "cannot give the sandbox its own %s: %m", path);
+}
+
+/* A working folder would stay on the old mounts, out of reach of the covers that come later. */
+static bool may_rebuild(struct arena *arena, const char *folder)
+{
+    const char *working = path_real(arena, ".");
+    return folder && strchr(folder + 1, '/') && !(working && path_within(working, folder));
+}
+
+bool mounts_add(struct mounts *mounts, const char *path, struct slice contents, struct error *error)
+{
+    SCOPED_ARENA arena = {0};
+    const char *missing = path, *above = path_folder(&arena, path);
+    while (access(above, F_OK) != 0 && strcmp(above, "/") != 0)
+        above = path_folder(&arena, missing = above);
+    const char *folder = path_real(&arena, arena_printf(&arena, "%s/", above));
+    if (!may_rebuild(&arena, folder))
+        return true;
+
+    const char *staged = new_stage_name(mounts, &arena);
+    const char *file = arena_printf(&arena, "%s%s", staged, path + strlen(above));
+    return (stage_empty(mounts, &arena, path_folder(&arena, file), true) &&
+            stage_file(mounts, file, contents) &&
+            rebuild(mounts, staged, folder, path_name(missing))) ||
+           FAIL(error, "cannot give the sandbox its own %s: %m", path);
 }
 
 static bool show_name_files(struct mounts *mounts, struct error *error)

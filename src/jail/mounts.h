@@ -24,5 +24,12 @@ MUST_CHECK bool mounts_set_up(struct mounts *mounts, const struct hidden *hidden
 MUST_CHECK bool mounts_show(struct mounts *mounts, const char *path, struct slice contents,
                             struct error *error);
 
+/*
+ * Shows a new file at `path`. The nearest folder above it that exists takes no new files from then
+ * on, so nothing is done if that is one such as /etc, or holds the working folder.
+ */
+MUST_CHECK bool mounts_add(struct mounts *mounts, const char *path, struct slice contents,
+                           struct error *error);
+
 /* Covers again whatever the host has replaced, since a cover goes with the file that it was on. */
 MUST_CHECK bool mounts_restore(struct mounts *mounts, struct error *error);

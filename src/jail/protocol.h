@@ -9,15 +9,16 @@
 enum jail_message {
     /* From init. */
     JAIL_SOCKET,  /* one byte of enum jail_socket, and the descriptor */
-    JAIL_READY,   /* in answer to being created, and to JAIL_BUNDLE */
+    JAIL_READY,   /* in answer to being created, and to each file */
     JAIL_FAILED,  /* the error's text */
     JAIL_CHANGED, /* the command stopped or continued: its wait status, as an int */
     JAIL_ENDED,   /* it and all that it left have ended: its wait status */
 
     /* To init. */
-    JAIL_BUNDLE, /* a descriptor to read it from */
-    JAIL_LAUNCH, /* a descriptor to read the environment from */
-    JAIL_SIGNAL, /* an int */
+    JAIL_REPLACE_FILE, /* its path, and a descriptor to read it from */
+    JAIL_ADD_FILE,     /* the same */
+    JAIL_LAUNCH,       /* a descriptor to read the environment from */
+    JAIL_SIGNAL,       /* an int */
 };
 
 bool jail_send_number(int link, enum jail_message type, int number);
