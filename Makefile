@@ -100,6 +100,28 @@ format: packages-lint ## format the C sources
 bench: all $(BUILD)/bench-load packages-bench ## measure it beside its peers
 	@lab/enter $(PYTHON) -m bench $(BUILD) $(BENCH_FLAGS)
 
+# Real clients. Those that do not come from Debian are installed in $(TOOLS).
+TOOLS := build/tools
+CLIENT_TESTS = EXITGATE=$(BUILD)/exitgate EXITGATE_TOOLS=$(TOOLS) lab/enter $(PYTHON) -m pytest \
+	tests/clients $(PYTEST_FLAGS)
+.PHONY: packages-clients test-clients test-clients-conda
+
+packages-clients:
+	@scripts/install-packages clients
+
+$(TOOLS)/node_modules: tests/clients/package.json tests/clients/package-lock.json | packages-clients
+	@mkdir -p $(TOOLS) && cp $^ $(TOOLS)
+	cd $(TOOLS) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+
+$(TOOLS)/conda/bin/python3.13:
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLS))/conda -c conda-forge python=3.13
+
+test-clients: all packages-clients $(TOOLS)/node_modules ## test real toolchains and sandboxes
+	$(CLIENT_TESTS) -m 'not conda'
+
+test-clients-conda: all packages-clients $(TOOLS)/conda/bin/python3.13 ## test Python 3.13; needs micromamba
+	$(CLIENT_TESTS) -m conda
+
 clean: ## remove build/
 	rm -rf build
 

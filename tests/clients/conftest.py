@@ -1,0 +1,40 @@
+"""Real clients, with the fixtures of the end-to-end tests. A program that is missing fails."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.conftest import *  # noqa: F401,F403
+
+HERE = Path(__file__).parent
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "conda: needs a program that Debian 12 does not have")
+    # Debian's programs come first: those of rustup and pyenv fail in a test's empty home.
+    os.environ["PATH"] = f"/usr/bin:{os.environ['PATH']}"
+
+
+@pytest.fixture
+def user():
+    return "unprivileged"
+
+
+@pytest.fixture(scope="session")
+def tools():
+    """Where make puts the programs that do not come from Debian."""
+    return Path(os.environ["EXITGATE_TOOLS"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def programs(base):
+    """A folder with Get.class, and with get.c built as get-glibc and get-musl."""
+    for command in (
+        ["cc", "-o", base / "get-glibc", HERE / "get.c"],
+        ["musl-gcc", "-static", "-o", base / "get-musl", HERE / "get.c"],
+        ["javac", "-d", base, HERE / "Get.java"],
+    ):
+        subprocess.run(command, check=True)
+    return base
