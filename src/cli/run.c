@@ -39,8 +39,8 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
         return FAIL(error, "no command to run; usage: exitgate %s", syntax.usage);
     *VECTOR_ADD(arena, &command) = NULL;
     flags->options.command = (char *const *)command.items;
-    if (!flags->sandbox.name)
-        flags->sandbox.name = "run";
+    /* The worker wipes its copy of the arguments. */
+    flags->sandbox.name = flags->sandbox.name ? arena_text(arena, slice_of(flags->sandbox.name)) : "run";
     const char *problem = sandbox_name_check(flags->sandbox.name);
     return !problem || FAIL(error, "--name: %s", problem);
 }

@@ -11,10 +11,11 @@ import pytest
 from lab.server import Server
 from lab.world import World
 
-pytest.register_assert_rewrite("gateways", "harness", "wire")
+pytest.register_assert_rewrite("gateways", "harness", "http2", "wire")
 
 from gateways import PATHS, start  # noqa: E402
 from harness import Clock, Harness  # noqa: E402
+from http2 import Http2Origin  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +89,13 @@ def tcp_server(world):
     yield listen
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def origin2(world, tcp_server):
+    """An origin on port 9443 that speaks only HTTP/2."""
+    tcp_server(served := Http2Origin(world.authority), 9443)
+    return served
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from pathlib import Path
 import dns.message
 
 from harness import child_named, children, eventually
+from http2 import Link
 from lab import network
 from wire import Client, read_exactly
 
@@ -62,6 +63,10 @@ class Gateway:
 
     def https(self, host, port=443, name=None):
         return Client(self.tls(host, port, name), name or host, port, 443)
+
+    def http2(self, host, port=443):
+        authority = host if port == 443 else f"{host}:{port}"
+        return Link(self.tls(host, port, protocols=["h2"]), authority)
 
     def http(self, host, port=80):
         return Client(self.connect(host, port), host, port, 80)

@@ -133,7 +133,7 @@ def test_two_secrets_in_one_folder_are_both_hidden(gate):
         ("../in/token", "mkdir ../in; ln -s ../v1/token ../in", "ln -sf ../v2/token ../in"),
     ],
 )
-def test_a_secrets_path_is_followed_when_a_link_or_folder_on_it_changes(gate, path, prepare, rotate):
+def test_a_secrets_path_is_followed_when_a_link_or_folder_changes(gate, path, prepare, rotate):
     gate.write("../v1/token", TOKEN)
     gate.write("../v2/token", "rotated-value-0123456789\n")
     output(gate.execute("sh", "-c", prepare))
