@@ -11,6 +11,9 @@ MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc)) --no-print-dir
 LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2 \
 	libnghttp2 zlib
 
+PRESETS := $(sort $(wildcard policies/*.yaml))
+COMMA := ,
+
 CFLAGS ?= -O2 -g
 WARNINGS := -Werror -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef \
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wimplicit-fallthrough \
@@ -20,6 +23,7 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict
 	$(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-fcf-protection) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DEXITGATE_VERSION='"$(VERSION)"' -Isrc \
+	-DPRESET_NAMES='"$(subst $(eval) ,$(COMMA),$(basename $(notdir $(PRESETS))))"' \
 	$(shell pkg-config --cflags $(LIBRARIES))
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS)
 LINK = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
@@ -49,7 +53,7 @@ $(BUILD)/%.o: %.c Makefile | packages-build
 	@echo "cc $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
-$(BUILD)/src/config/presets.o: $(wildcard policies/*.yaml)
+$(BUILD)/src/config/presets.o: policies $(PRESETS)
 
 $(BUILD)/exitgate: $(OBJECTS)
 	@echo "link $@"

@@ -64,6 +64,8 @@ static bool apply(const struct flag *flag, const char *value, struct arena *aren
         return FAIL(error, "--%s needs its %s", flag->name, flag->value_name);
     if (flag->value && *flag->value)
         return FAIL(error, "--%s is given twice", flag->name);
+    /* Child processes wipe their arguments, and still need the settings. */
+    value = arena_text(arena, slice_of(value));
     if (flag->set)
         *flag->set = true;
     else if (flag->value)

@@ -8,6 +8,7 @@
 struct run_flags {
     struct policy_flags policy;
     struct run_config added;
+    text_list published;
     struct sandbox_config sandbox;
     struct run_options options;
 };
@@ -20,6 +21,8 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
         {"expose", 0, "PATH", "show one that is hidden by default", .values = &flags->added.expose},
         {"keep-env", 0, "NAME", "keep a variable that looks like a secret",
          .values = &flags->added.keep_env},
+        {"publish", 0, "PORT", "let the host reach this port; or [ADDRESS:]HOST_PORT:PORT",
+         .values = &flags->published},
         {"log", 0, "FILE", "append the record here", .value = &flags->options.record_path},
         {"name", 0, "NAME", "the sandbox's name in the record", .value = &flags->sandbox.name},
         {"quiet", 'q', NULL, "print no refusals or notes", .set = &flags->options.quiet},
@@ -39,8 +42,11 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
         return FAIL(error, "no command to run; usage: exitgate %s", syntax.usage);
     *VECTOR_ADD(arena, &command) = NULL;
     flags->options.command = (char *const *)command.items;
-    /* The worker wipes its copy of the arguments. */
-    flags->sandbox.name = flags->sandbox.name ? arena_text(arena, slice_of(flags->sandbox.name)) : "run";
+    VECTOR_EACH (text, &flags->published)
+        if (!publication_parse(*text, VECTOR_ADD(arena, &flags->sandbox.published)))
+            return FAIL(error, "--publish takes PORT, HOST_PORT:PORT or ADDRESS:HOST_PORT:PORT");
+    if (!flags->sandbox.name)
+        flags->sandbox.name = "run";
     const char *problem = sandbox_name_check(flags->sandbox.name);
     return !problem || FAIL(error, "--name: %s", problem);
 }

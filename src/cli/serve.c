@@ -35,7 +35,7 @@ static bool add_lone_sandbox(struct gateway *gateway, const struct serve_flags *
     if (config->sandboxes.count)
         return FAIL(error, "the gateway file lists sandboxes, so give each its policy there");
     struct sandbox_config *sandbox = VECTOR_ADD(&config->arena, &config->sandboxes);
-    sandbox->name = flags->name ? arena_text(&config->arena, slice_of(flags->name)) : "default";
+    sandbox->name = flags->name ? flags->name : "default";
     const char *problem = sandbox_name_check(sandbox->name);
     if (problem)
         return FAIL(error, "--name: %s", problem);

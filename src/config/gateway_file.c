@@ -51,6 +51,18 @@ static bool listen_address_equal(const struct listen_address *a, const struct li
            address_equal(&a->endpoint.address, &b->endpoint.address);
 }
 
+bool publication_parse(const char *text, struct publication *publication)
+{
+    SCOPED_ARENA arena = {0};
+    const char *colon = strrchr(text, ':');
+    if (!port_parse(slice_of(colon ? colon + 1 : text), &publication->port))
+        return false;
+    publication->outside = (struct endpoint){ADDRESS_LOOPBACK_V4, publication->port};
+    struct slice outside = slice_make(text, colon ? (size_t)(colon - text) : 0);
+    return !colon || port_parse(outside, &publication->outside.port) ||
+           !endpoint_parse(arena_text(&arena, outside), publication->port, &publication->outside);
+}
+
 const char *sandbox_name_check(const char *name)
 {
     size_t size = 0;

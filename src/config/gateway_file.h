@@ -13,6 +13,12 @@ struct label {
     const char *name, *value;
 };
 
+/* A port inside a sandbox that can be reached from outside. */
+struct publication {
+    struct endpoint outside;
+    uint16_t port;
+};
+
 struct sandbox_config {
     const char *name;
     struct place place;
@@ -21,6 +27,7 @@ struct sandbox_config {
     struct listen_address listen;
     range_list sources;
     VECTOR(struct label) labels;
+    VECTOR(struct publication) published; /* under `run` */
 };
 
 struct upstream_config {
@@ -48,6 +55,9 @@ void gateway_config_free(struct gateway_config *config);
 const char *listen_address_parse(struct arena *arena, const char *text, const char *folder,
                                  struct listen_address *address);
 bool listen_address_is_set(const struct listen_address *address);
+
+/* [[ADDRESS:]OUTSIDE_PORT:]PORT, on the loopback unless it says otherwise. */
+MUST_CHECK bool publication_parse(const char *text, struct publication *publication);
 
 /* A sandbox's name is also a file's name. Returns NULL, or what is wrong. */
 const char *sandbox_name_check(const char *name);

@@ -43,6 +43,19 @@ static struct view *identify_datagram(void *context, const struct endpoint *peer
     return &identify(context, peer)->view;
 }
 
+static uint16_t find_published_port(const struct entrance *entrance, const struct tenant *tenant)
+{
+    union socket_address address = {0};
+    socklen_t size = sizeof address;
+    getsockname(entrance->fd, &address.any, &size);
+    struct endpoint listener = endpoint_from_socket(&address.any);
+    VECTOR_EACH (publication, &tenant->sandbox->config->published)
+        if (publication->outside.port == listener.port &&
+            address_equal(&publication->outside.address, &listener.address))
+            return publication->port;
+    return 0;
+}
+
 static void on_accepted(void *context, int fd, const struct endpoint *peer)
 {
     const struct entrance *entrance = context;
@@ -51,6 +64,8 @@ static void on_accepted(void *context, int fd, const struct endpoint *peer)
         dns_tcp_accept(&tenant->dns_clients, &tenant->view, fd, peer);
     else if (entrance->role == SOCKET_CAPTURED)
         proxy_accept_captured(&tenant->proxy, fd, peer);
+    else if (entrance->role == SOCKET_PUBLISHED)
+        visitors_accept(&tenant->visitors, fd, peer, find_published_port(entrance, tenant));
     else
         proxy_accept(&tenant->proxy, fd, peer);
 }
@@ -86,6 +101,10 @@ static void on_packets(void *context)
 
 void entrance_open(struct worker *worker, uint32_t sandbox, enum socket_role role, int fd)
 {
+    if (role == SOCKET_FACTORY) {
+        visitors_set_factory(&worker_tenant(worker, sandbox)->visitors, fd);
+        return;
+    }
     struct entrance *entrance = NEW(struct entrance);
     *entrance = (struct entrance){.worker = worker, .sandbox = sandbox, .role = role, .fd = fd};
     LIST_INSERT_HEAD(&worker->entrances, entrance, link);

@@ -17,6 +17,8 @@ enum socket_role {
     SOCKET_DNS_UDP,
     SOCKET_DNS_TCP,
     SOCKET_PACKET_LOG,
+    SOCKET_FACTORY,   /* see jail/factory.h */
+    SOCKET_PUBLISHED, /* listens for a port inside the sandbox */
 };
 
 enum supervisor_message {

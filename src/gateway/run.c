@@ -7,10 +7,12 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "broker/roots.h"
+#include "firewall/capture.h"
 #include "gateway/run_environment.h"
 #include "gateway/run_trust.h"
 #include "gateway/state.h"
 #include "gateway/supervisor.h"
+#include "io/socket.h"
 #include "jail/job.h"
 
 struct run {
@@ -35,6 +37,32 @@ static const char *new_record_path(struct arena *arena, const char *state)
     return arena_printf(arena, "%s/%s-%08x.jsonl", state_runs_folder(arena, state), started, tag);
 }
 
+static bool check_publication(struct run *run, const struct publication *publication,
+                              struct error *error)
+{
+    struct host loopback = host_of_address(&ADDRESS_LOOPBACK_V4);
+    struct query query = {&loopback, publication->port};
+    if (publication->port == CAPTURE_PROXY_PORT || publication->port == CAPTURE_DNS_PORT)
+        return FAIL(error, "--publish: port %u inside is the gateway's own", publication->port);
+    if (rules_decide(run->sandbox->rules, &(struct guard){0}, &query).reason == REASON_ALLOWED)
+        return FAIL(error, "--publish: a rule makes port %u inside lead to the host's localhost",
+                    publication->port);
+    *VECTOR_ADD(&run->gateway->arena, &run->gateway->guard.listeners) = publication->outside;
+    return true;
+}
+
+static bool publish_ports(struct run *run, struct error *error)
+{
+    VECTOR_EACH (publication, &run->sandbox->config->published) {
+        int fd = socket_bind(&publication->outside, SOCK_STREAM);
+        if (fd < 0)
+            return FAIL(error, "--publish: cannot listen on %s: %m",
+                        endpoint_format(&publication->outside).text);
+        supervisor_send_socket(&run->supervisor, 0, SOCKET_PUBLISHED, fd);
+    }
+    return true;
+}
+
 /* Everything that comes before the first fork. */
 static bool prepare(struct run *run, struct error *error)
 {
@@ -42,6 +70,9 @@ static bool prepare(struct run *run, struct error *error)
     struct arena *arena = &gateway->arena;
     const char *state = gateway->config->state;
     const char *record = run->options->record_path;
+    VECTOR_EACH (publication, &run->sandbox->config->published)
+        if (!check_publication(run, publication, error))
+            return false;
     if (!roots_read(&gateway->config->upstream.ca_files, &gateway->roots, error))
         return false;
     if (!record_file_open(&run->supervisor.record, record ? record : new_record_path(arena, state),
@@ -61,7 +92,8 @@ static bool fork_children(struct run *run, struct error *error)
     struct jail_plan plan = {.command = run->options->command,
                              .policy = rules_policy(run->sandbox->rules),
                              .guard = &run->gateway->guard,
-                             .hidden = &run->hidden};
+                             .hidden = &run->hidden,
+                             .publishes = run->sandbox->config->published.count > 0};
     if (!roots_system_path())
         return FAIL(error, "there is no %s to add the gateway's CA to; install ca-certificates",
                     ROOTS_SYSTEM_PATHS[0]);
@@ -93,7 +125,8 @@ static void pass_socket(void *context, enum jail_socket kind, int fd)
     static const enum socket_role ROLES[] = {[JAIL_PROXY] = SOCKET_CAPTURED,
                                              [JAIL_DNS_UDP] = SOCKET_DNS_UDP,
                                              [JAIL_DNS_TCP] = SOCKET_DNS_TCP,
-                                             [JAIL_PACKET_LOG] = SOCKET_PACKET_LOG};
+                                             [JAIL_PACKET_LOG] = SOCKET_PACKET_LOG,
+                                             [JAIL_FACTORY] = SOCKET_FACTORY};
     struct run *run = context;
     supervisor_send_socket(&run->supervisor, 0, ROLES[kind], fd);
 }
@@ -140,7 +173,7 @@ static enum run_failure start(struct run *run, struct error *error)
         return RUN_BAD_INPUT;
     if (!fork_children(run, error))
         return RUN_NO_ISOLATION;
-    if (!make_secrets(run, error))
+    if (!make_secrets(run, error) || !publish_ports(run, error))
         return RUN_BAD_INPUT;
     return launch(run, error) ? 0 : RUN_NO_ISOLATION;
 }

@@ -74,12 +74,14 @@ struct tenant *worker_tenant(struct worker *worker, uint32_t index)
               &gateway->config->upstream.parent, audit, worker->resolver);
     proxy_init(&tenant->proxy, &tenant->view, &worker->tls,
                sandbox ? &sandbox->credentials : &NO_CREDENTIALS, ask_for_certificate, tenant);
+    visitors_init(&tenant->visitors, &tenant->proxy);
     return tenant;
 }
 
 static void free_tenant(struct tenant *tenant)
 {
     dns_tcp_close_all(&tenant->dns_clients);
+    visitors_free(&tenant->visitors);
     proxy_free(&tenant->proxy);
     view_free(&tenant->view);
     recent_free(&tenant->recent);

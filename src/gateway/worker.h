@@ -5,7 +5,7 @@
 #include "gateway/gateway.h"
 #include "gateway/interfaces.h"
 #include "gateway/protocol.h"
-#include "proxy/proxy.h"
+#include "gateway/visitors.h"
 
 /* A sandbox's state in the worker. */
 struct tenant {
@@ -16,6 +16,7 @@ struct tenant {
     struct recent recent;
     struct view view;
     struct proxy proxy;
+    struct visitors visitors;
     struct dns_tcp_clients dns_clients;
 };
 

@@ -79,15 +79,20 @@ int socket_bind_unix(const char *path)
     return file_release(&fd);
 }
 
+int socket_open_tcp(int family)
+{
+    int fd = open_socket(family, SOCK_STREAM);
+    if (fd >= 0)
+        tune_tcp(fd);
+    return fd;
+}
+
 int socket_connect(const struct endpoint *to)
 {
     union socket_address address;
     socklen_t size = endpoint_to_socket(to, &address);
-    SCOPED_FD fd = open_socket(address.any.sa_family, SOCK_STREAM);
-    if (fd < 0)
-        return -1;
-    tune_tcp(fd);
-    if (connect(fd, &address.any, size) != 0 && errno != EINPROGRESS)
+    SCOPED_FD fd = socket_open_tcp(address.any.sa_family);
+    if (fd < 0 || (connect(fd, &address.any, size) != 0 && errno != EINPROGRESS))
         return -1;
     return file_release(&fd);
 }

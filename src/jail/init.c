@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "jail/factory.h"
 #include "jail/mounts.h"
 #include "jail/network.h"
 #include "jail/protocol.h"
@@ -27,7 +28,7 @@ enum {
 };
 
 struct init {
-    int link, signals;
+    int link, signals, factory;
     const struct jail_plan *plan;
     struct arena arena;
     char **command;
@@ -57,7 +58,8 @@ static bool map_user(struct init *init, uid_t uid, gid_t gid, struct error *erro
 
 static bool set_up(struct init *init, uid_t uid, gid_t gid, struct error *error)
 {
-    if (map_user(init, uid, gid, error) && network_set_up(init->link, init->plan, error) &&
+    if (map_user(init, uid, gid, error) &&
+        network_set_up(init->link, init->plan, &init->factory, error) &&
         mounts_set_up(&init->mounts, init->plan->hidden, error))
         return true;
     if (errno == EPERM || errno == EACCES)
@@ -192,13 +194,16 @@ static void relay_signal(struct init *init)
 
 static void wait_for_events(struct init *init, int milliseconds)
 {
-    struct pollfd watched[] = {{init->signals, POLLIN}, {init->link, POLLIN}};
+    struct pollfd watched[] = {
+        {init->signals, POLLIN}, {init->link, POLLIN}, {init->factory, POLLIN}};
     if (!init->mounts.watching && (milliseconds < 0 || milliseconds > UNWATCHED_POLL_MS))
         milliseconds = UNWATCHED_POLL_MS;
     poll(watched, COUNT_OF(watched), milliseconds);
     read_signals(init);
     if (watched[1].revents)
         relay_signal(init);
+    if (watched[2].revents && !factory_serve(init->factory))
+        file_close(&init->factory);
     if (!init->mounts.watching)
         restore_covers(init);
 }

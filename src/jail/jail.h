@@ -16,6 +16,7 @@ struct jail_plan {
     const struct policy *policy;
     const struct guard *guard;
     const struct hidden *hidden;
+    bool publishes;
 };
 
 struct jail {
@@ -24,7 +25,7 @@ struct jail {
 };
 
 /* The sockets that are made inside and served from outside. */
-enum jail_socket { JAIL_PROXY, JAIL_DNS_UDP, JAIL_DNS_TCP, JAIL_PACKET_LOG };
+enum jail_socket { JAIL_PROXY, JAIL_DNS_UDP, JAIL_DNS_TCP, JAIL_PACKET_LOG, JAIL_FACTORY };
 
 MUST_CHECK bool jail_create(struct jail *jail, const struct jail_plan *plan, struct error *error);
 

@@ -79,7 +79,7 @@ static bool send_listeners(int link, const struct address *loopback)
            send_socket(link, JAIL_DNS_TCP, socket_bind(&dns, SOCK_STREAM));
 }
 
-bool network_set_up(int link, const struct jail_plan *plan, struct error *error)
+bool network_set_up(int link, const struct jail_plan *plan, int *factory, struct error *error)
 {
     SCOPED_FD netlink = netlink_open(NETLINK_ROUTE);
     if (netlink < 0 || !bring_up_loopback(netlink) ||
@@ -100,5 +100,10 @@ bool network_set_up(int link, const struct jail_plan *plan, struct error *error)
     if (!send_listeners(link, &ADDRESS_LOOPBACK_V4) ||
         (has_ipv6 && !send_listeners(link, &ADDRESS_LOOPBACK_V6)))
         return FAIL(error, "cannot listen inside the sandbox: %m");
+
+    int ends[2] = {-1, -1};
+    if (plan->publishes && !(message_link(ends) && send_socket(link, JAIL_FACTORY, ends[1])))
+        return FAIL(error, "cannot make a socket pair: %m");
+    *factory = ends[0];
     return true;
 }

@@ -3,5 +3,9 @@
 
 #include "jail/jail.h"
 
-/* Sends each listening socket to the supervisor. On failure errno says why. */
-MUST_CHECK bool network_set_up(int link, const struct jail_plan *plan, struct error *error);
+/*
+ * Sends each listening socket to the supervisor. `factory` is set to the link for factory.h, if
+ * ports are published. On failure errno says why.
+ */
+MUST_CHECK bool network_set_up(int link, const struct jail_plan *plan, int *factory,
+                               struct error *error);

@@ -52,7 +52,8 @@ struct record connection_record(const struct connection *connection, enum record
     static const char *const VIAS[] = {[VIA_HTTP] = "http",
                                        [VIA_CONNECT] = "connect",
                                        [VIA_SOCKS] = "socks5",
-                                       [VIA_TRANSPARENT] = "transparent"};
+                                       [VIA_TRANSPARENT] = "transparent",
+                                       [VIA_PUBLISH] = "publish"};
     const struct address *address = connection->has_address ? &connection->address
                                     : connection->has_aim   ? &connection->aim
                                                             : NULL;

@@ -17,7 +17,7 @@ enum {
     CONNECTION_RECORD_BY_MS = 1000,
 };
 
-enum via { VIA_HTTP, VIA_CONNECT, VIA_SOCKS, VIA_TRANSPARENT };
+enum via { VIA_HTTP, VIA_CONNECT, VIA_SOCKS, VIA_TRANSPARENT, VIA_PUBLISH };
 
 /* What the client would understand, if it were refused now. */
 enum dialect { DIALECT_NONE, DIALECT_HTTP, DIALECT_SOCKS, DIALECT_TLS };

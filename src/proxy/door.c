@@ -177,3 +177,22 @@ void proxy_accept_captured(struct proxy *proxy, int fd, const struct endpoint *p
     }
     route_begin(connection, &host, aim.port);
 }
+
+/* The sandbox's end is the "client" here too, so that bytes are counted the same way round. */
+void proxy_accept_visitor(struct proxy *proxy, int fd, const struct endpoint *peer, int inside,
+                          uint16_t port)
+{
+    static const struct rule PUBLISHED = {.label = "--publish"};
+    struct connection *connection = connection_open(proxy, inside < 0 ? fd : inside, peer);
+    connection->via = VIA_PUBLISH;
+    connection->host = (struct host){.text = "localhost"};
+    connection->port = port;
+    connection->decision = (struct decision){REASON_ALLOWED, &PUBLISHED, .raw = true};
+    if (inside < 0) {
+        connection_refuse(connection, REASON_CONNECT_FAILED,
+                          "nothing in the sandbox listens there");
+        return;
+    }
+    connection->origin = stream_adopt(fd, connection_wake, connection);
+    route_tunnel(connection);
+}

@@ -33,5 +33,10 @@ void proxy_free(struct proxy *proxy);
 void proxy_accept(struct proxy *proxy, int fd, const struct endpoint *peer);
 void proxy_accept_captured(struct proxy *proxy, int fd, const struct endpoint *peer);
 
+/* Relays between a visitor to a published port and the server inside, which is -1 if none answered.
+ */
+void proxy_accept_visitor(struct proxy *proxy, int fd, const struct endpoint *peer, int inside,
+                          uint16_t port);
+
 /* Whether bytes that the sandbox sent may still be on their way out. */
 bool proxy_is_sending(const struct proxy *proxy);

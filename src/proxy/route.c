@@ -164,7 +164,7 @@ static void relay(struct connection *connection)
         connection_limit_time(connection, HALF_CLOSED_POLL_MS, poll_half_closed);
 }
 
-static void start_tunnel(struct connection *connection)
+void route_tunnel(struct connection *connection)
 {
     connection->by_address = false;
     if (!connection->origin) {
@@ -242,7 +242,7 @@ static void read_hello(struct connection *connection)
         if (connection->decision.inspect)
             inspect_tls(connection);
         else
-            start_tunnel(connection);
+            route_tunnel(connection);
     }
 }
 
@@ -290,7 +290,7 @@ static void open_raw(struct connection *connection)
     if (!settle_name(connection, NULL, NULL))
         return;
     if (connection->decision.raw)
-        start_tunnel(connection);
+        route_tunnel(connection);
     else
         http1_serve(connection);
 }

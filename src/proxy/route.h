@@ -5,6 +5,9 @@
 
 void route_begin(struct connection *connection, const struct host *host, uint16_t port);
 
+/* Relays bytes untouched, once the origin is dialed. */
+void route_tunnel(struct connection *connection);
+
 /*
  * Takes a name that the client said, in a TLS hello or a Host. The first may choose among the
  * names that the client's address was issued for; after that, all must be the same.

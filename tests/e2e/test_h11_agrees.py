@@ -1,12 +1,14 @@
 """The HTTP/1.1 parser beside h11, on seeded generated messages.
 
 The gateway may be stricter than h11. But it must pass every well-formed message, and whatever it
-passes, h11 must read the same way before and after.
+passes, h11 must read the same way before and after. They differ on purpose in one thing: curl sends
+a URL's bytes above 127 as they are, so the gateway passes those, and h11 is shown a `?` for each.
 """
 
 import contextlib
 import itertools
 import random
+import re
 import socket
 
 import h11
@@ -65,7 +67,8 @@ def read(role, data):
     parser = h11.Connection(role)
     if role is h11.CLIENT:
         parser.send(h11.Request(method="GET", target="/", headers=[("Host", "a.test")]))
-    parser.receive_data(data)
+    line, feed, rest = data.partition(b"\n")
+    parser.receive_data(re.sub(b"[\x80-\xff]", b"?", line) + feed + rest)
     parser.receive_data(b"")
     events = []
     with contextlib.suppress(h11.RemoteProtocolError):

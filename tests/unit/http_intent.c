@@ -1,0 +1,85 @@
+#include "http/intent.h"
+#include "unit.h"
+
+TEST(a_path_is_allowed_in_both_readings_and_denied_in_either)
+{
+    static const struct {
+        const char *pattern, *path;
+        bool surely, may;
+    } ROWS[] = {
+        {"/", "/", true, true},
+        {"/", "/a", false, false},
+        {"/**", "/a/../b", true, true},
+        {"/a/**", "/a", true, true},
+        {"/a/**", "/a//b;c/./d%2Fe/", true, true},
+        {"/a/**", "/A/b", false, true},
+        {"/a/**", "/b/../a", false, true},
+        {"/a/*", "/a/", false, true},
+        {"/a/*", "/a/b/", false, true},
+        {"/a/*", "/a/b%2Fc", false, true},
+        {"/a/*%2F*", "/a/b%2fc", true, true},
+        {"/a/*.txt", "/a/b#.txt", false, true},
+        {"/a/*.txt", "/a/b%00.txt", false, true},
+        {"/**/@v/*", "/a/@v/b/@v/list", true, true},
+        {"/**/x/**/y", "/x/y/z", false, false},
+    };
+    EACH_ROW (row, ROWS) {
+        struct segments pattern = segments_read(unit_arena(), slice_of(row->pattern));
+        struct segments path = segments_read(unit_arena(), unit_exact(slice_of(row->path)));
+        EXPECT(segments_surely_match(&pattern, &path) == row->surely, "%s surely", row->path);
+        EXPECT(segments_may_match(&pattern, &path) == row->may, "%s may", row->path);
+    }
+}
+
+TEST(a_graphql_document_is_a_query_only_beyond_doubt)
+{
+    static const struct {
+        const char *document;
+        enum graphql_operation operation;
+    } ROWS[] = {
+        {"{a}", GRAPHQL_QUERY},
+        {"\ufeff, query mutation($a: I = {b: 1}) @d(x: {y: 2}) { mutation }", GRAPHQL_QUERY},
+        {"{a(s: \"\\\"} mutation {\")} fragment F on T {b}", GRAPHQL_QUERY},
+        {"{a(s: \"\"\"}\nmutation {\"\"\")}", GRAPHQL_QUERY},
+        {"{a} #\rmutation{b}", GRAPHQL_MUTATION},
+        {"{a(s: \"\\\\\")} mutation{b}", GRAPHQL_MUTATION},
+        {"subscription{a}", GRAPHQL_SUBSCRIPTION},
+        {"{a} #\u2028mutation{b}", GRAPHQL_NONE},
+        {"{a(s: \"\"\" \") } mutation { b(s: \" \"\"\")}", GRAPHQL_NONE},
+        {"{a} Mutation{b}", GRAPHQL_NONE},
+        {"{a)} mutation{b(}", GRAPHQL_NONE},
+        {"{a", GRAPHQL_NONE},
+        {"{a(s: \"\\", GRAPHQL_NONE},
+        {"", GRAPHQL_NONE},
+    };
+    EACH_ROW (row, ROWS)
+        EXPECT(graphql_read_document(unit_exact(slice_of(row->document))) == row->operation, "%s",
+               row->document);
+}
+
+TEST(a_push_is_read_as_soon_as_its_refs_have_come_and_no_sooner)
+{
+    struct buffer *body = unit_buffer();
+    git_write_line(body, slice_of(FORMAT("shallow %040d\n", 7)));
+    git_write_line(body, slice_of(FORMAT("%040d %040d refs/heads/a\n", 0, 1)));
+    git_write_line(body, slice_of(FORMAT("%064d %064d refs/tags/b", 1, 0)));
+    git_write_line(body, SLICE(""));
+    size_t commands = buffer_size(body);
+    buffer_add_text(body, "PACK");
+
+    struct http_message request = {.method = SLICE("POST"),
+                                   .target = SLICE("/a.git/git-receive-pack"),
+                                   .framing = HTTP_CHUNKED};
+    http_add(unit_arena(), &request.fields, SLICE("Content-Type"),
+             slice_of(git_body_type(GIT_RECEIVE_PACK)));
+    struct intent intent = intent_of(unit_arena(), &request);
+    size_t size = 0;
+    while (!intent_read_body(unit_arena(), &intent,
+                             unit_exact(slice_head(buffer_slice(body), size)), false))
+        assert_true(++size <= commands);
+
+    assert_int_equal(size, commands);
+    EXPECT_PROBLEM(intent.body_problem, NULL, "the push");
+    assert_int_equal(intent.git.refs.count, 2);
+    EXPECT_TEXT(intent.git.refs.items[1], "refs/tags/b", "the second ref");
+}
