@@ -44,14 +44,16 @@ def make_body(chance):
     forms = [b"%x", b"%X", b"00%x", b"%x;name=value"]
     chunks = [chance.choice(forms) % len(piece) + b"\r\n" + piece + b"\r\n" for piece in pieces]
     end = b"0\r\n" + chance.choice([b"", b"Sum: 1\r\n"]) + b"\r\n"
-    return [b"Transfer-Encoding: " + chance.choice([b"chunked", b"CHUNKED"])], b"".join(chunks) + end
+    coding = chance.choice([b"chunked", b"CHUNKED"])
+    return [b"Transfer-Encoding: " + coding], b"".join(chunks) + end
 
 
 def make_message(chance, first_lines):
     """A message, and whether it is still well-formed."""
     framing, body = make_body(chance)
     values = [b"", b"a", b" spaced  out\t", b"a, b", b'"q:"', b"\xc3\xa9"]
-    fields = [b"X-%d:%s" % (chance.randint(0, 3), chance.choice(values)) for _ in range(4)] + framing
+    fields = [b"X-%d:%s" % (chance.randint(0, 3), chance.choice(values)) for _ in range(4)]
+    fields += framing
     damage = chance.choice(["none", "field", "bytes", "bytes"])
     fields += [chance.choice(ODD_FIELDS)] if damage == "field" else []
     chance.shuffle(fields)

@@ -98,7 +98,8 @@ def test_trailers_and_interim_responses_cross_in_every_direction(relay, origin, 
             stream.send_fields({"sum": "3"}, True)
             assert (stream.response().body, stream.trailers) == (b"ok", {"sum": "2"})
     with relay.https("a.test", PORT) as client:
-        client.send("POST", "/", {"Transfer-Encoding": "chunked"}, b"3\r\nabc\r\n0\r\nSum: 3\r\n\r\n")
+        chunks = b"3\r\nabc\r\n0\r\nSum: 3\r\n\r\n"
+        client.send("POST", "/", {"Transfer-Encoding": "chunked"}, chunks)
         assert client.head().status == 103
         assert (client.read().body, client.response.trailers) == (b"ok", {"sum": "2"})
     assert origin.requests[0].trailers == b"sum: 3\r\n\r\n"
@@ -272,7 +273,7 @@ def test_bytes_that_are_not_http2_are_refused(gate, relay):
 def test_a_websocket_goes_upstream_by_http_1_1(relay, world, origin):
     context = origin.certificates["a.test"] = world.authority.server_context("a.test")
     context.set_alpn_protocols(["h2", "http/1.1"])
-    switch = b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
+    switch = b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
     origin.handlers["/"] = lambda request: request.send(switch)
     with relay.https("a.test") as client:
         client.send("GET", "/", {"Upgrade": "websocket", "Connection": "Upgrade"})

@@ -75,7 +75,7 @@ CASES = [
     ("read_only", "POST read.test/a/git-receive-pack", PUSH, push("x")),
     ("allowed", f"POST read.test/a.git/{BATCH}", LFS, batch("download")),
     ("read_only", f"POST read.test/a.git/{BATCH}", LFS, batch("upload")),
-    ("unreadable_body", f"POST read.test/a.git/{BATCH}", LFS, batch("download", Operation="upload")),
+    ("unreadable_body", f"POST read.test/a/{BATCH}", LFS, batch("download", Operation="upload")),
     ("allowed", "GET api.test/public"),
     ("allowed", "GET api.test/public/a/b%20c?x=.."),
     ("allowed", "GET api.test/%70ublic/a"),
@@ -269,7 +269,7 @@ def test_what_is_added_never_takes_away_and_warns_when_it_lifts_a_limit(gate):
     assert gate.check("{extends: [npm], deny: [registry.npmjs.org]}", publish[1])["rule"] != "@npm"
 
     gate.write("policy.yaml", "allow: [{host: '*', access: read}]")
-    for flag, warned in [("a.test", True), ("@npm", True), ("@debian", False), ("a.test:22", False)]:
+    for flag, warned in {"a.test": True, "@npm": True, "@debian": False, "a:22": False}.items():
         done = gate.exitgate("check", "-p", "policy.yaml", "--allow", flag, "a.test")
         assert ("than the limits of policy.yaml:1" in output(done) + done.stderr) == warned
 
