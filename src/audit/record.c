@@ -73,22 +73,26 @@ static void format_intent(struct buffer *out, const struct intent *intent)
     jsonw_text(out, "override", intent->override);
     if (intent->request->upgrade.size)
         jsonw_text(out, "upgrade", "websocket");
-    if (intent->git.endpoint)
+    if (intent->git.endpoint > GIT_DUMB)
         format_git(out, &intent->git);
     if (intent->body_read || intent->graphql == GRAPHQL_MUTATION)
         jsonw_text(out, "graphql", graphql_operation_name(intent->graphql));
 }
 
+finding_set record_findings(const struct record *record)
+{
+    return record->findings | record->decision.findings |
+           reason_facts(record->decision.reason)->findings;
+}
+
 static void format_explanation(struct buffer *out, const struct record *record)
 {
-    const char *finding = reason_facts(record->decision.reason)->finding;
-    const char *findings[2];
-    size_t count = 0;
-    if (finding)
-        findings[count++] = finding;
-    if (record->type == RECORD_PACKET && record->decision.reason != REASON_DIRECT_EGRESS)
-        findings[count++] = reason_facts(REASON_DIRECT_EGRESS)->finding;
-    jsonw_texts(out, "findings", findings, count);
+    finding_set findings = record_findings(record);
+    jsonw_open(out, "findings", '[');
+    for (enum finding finding = 0; finding < FINDING_COUNT; finding++)
+        jsonw_text(out, NULL, findings & 1U << finding ? finding_name(finding) : NULL);
+    jsonw_close(out, ']');
+
     SCOPED_BUFFER detail = {0};
     explain_detail(&detail, &record->decision, record->detail);
     if (buffer_size(&detail))

@@ -25,6 +25,7 @@ struct record {
     const struct http_message *request;
     unsigned status;
     text_list secrets;
+    finding_set findings; /* besides the decision's */
 
     bool counted; /* the byte counts apply */
     uint64_t bytes_out, bytes_in;
@@ -41,3 +42,5 @@ void record_format_instance(struct buffer *out, const struct record *record);
 
 /* The part of an event that `check --json` prints too. */
 void record_format_decision(struct buffer *out, const struct record *record);
+
+finding_set record_findings(const struct record *record);

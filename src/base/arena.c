@@ -52,7 +52,7 @@ struct slice arena_copy(struct arena *arena, struct slice bytes)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
-    SCOPED_BUFFER text = {0};
+    SCOPED_BUFFER text = {.secret = arena->secret};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
@@ -86,6 +86,8 @@ void arena_free(struct arena *arena)
     while (arena->newest) {
         struct arena_block *block = arena->newest;
         arena->newest = block->older;
+        if (arena->secret)
+            explicit_bzero(block->bytes, block->used);
         free(block);
     }
 }

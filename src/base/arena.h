@@ -6,6 +6,7 @@
 
 struct arena {
     struct arena_block *newest;
+    bool secret; /* wipe memory before releasing it */
 };
 
 #define SCOPED_ARENA __attribute__((cleanup(arena_free))) struct arena

@@ -9,6 +9,16 @@ int64_t clock_milliseconds(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+bool clock_parse(const char *text, int64_t *seconds)
+{
+    struct tm fields = {0}, zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &fields);
+    rest = rest && *rest ? strptime(rest + 1, "%H:%M:%S", &fields) : NULL;
+    rest = rest ? strptime(rest + strspn(rest, ".0123456789"), "%z", &zone) : NULL;
+    *seconds = timegm(&fields) - zone.tm_gmtoff;
+    return rest && !*rest;
+}
+
 void clock_format(struct buffer *out)
 {
     static time_t formatted_second;

@@ -34,6 +34,41 @@ bool decode_base64(struct buffer *out, struct slice text)
     return bits < 6;
 }
 
+int base64_value(char digit)
+{
+    const char *found = memchr(BASE64, digit, sizeof BASE64 - 1);
+    return found ? (int)(found - BASE64) : digit == '-' ? 62 : digit == '_' ? 63 : -1;
+}
+
+char base64_digit(unsigned value)
+{
+    return BASE64[value & 63];
+}
+
+static void add_hex(struct buffer *out, char byte, const char *digits)
+{
+    buffer_add_byte(out, digits[(uint8_t)byte >> 4]);
+    buffer_add_byte(out, digits[byte & 15]);
+}
+
+void encode_hex(struct buffer *out, struct slice bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        add_hex(out, bytes.data[i], "0123456789abcdef");
+}
+
+void encode_percent(struct buffer *out, struct slice bytes, const char *kept)
+{
+    for (size_t i = 0; i < bytes.size; i++) {
+        char c = bytes.data[i];
+        bool plain =
+            ascii_is_alphanumeric(c) || slice_has(SLICE("-._~"), c) || slice_has(slice_of(kept), c);
+        buffer_add_byte(out, (char)(plain ? c : '%'));
+        if (!plain)
+            add_hex(out, c, "0123456789ABCDEF");
+    }
+}
+
 void decode_percent(struct buffer *out, struct slice text)
 {
     for (size_t i = 0; i < text.size; i++) {
@@ -53,7 +88,7 @@ struct slice percent_decoded(struct arena *arena, struct slice text)
 {
     if (!slice_has(text, '%'))
         return text;
-    SCOPED_BUFFER decoded = {0};
+    SCOPED_BUFFER decoded = {.secret = arena->secret};
     decode_percent(&decoded, text);
     return arena_copy(arena, buffer_slice(&decoded));
 }

@@ -1,7 +1,9 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 
 void *memory_checked(void *allocated)
@@ -21,6 +23,13 @@ void *memory_zeroed(size_t count, size_t size)
 void *memory_raw(size_t size)
 {
     return memory_checked(malloc(size ? size : 1));
+}
+
+void memory_free_wiped(void *memory)
+{
+    if (memory)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
 }
 
 void memory_randomize(void *bytes, size_t size)

@@ -19,5 +19,8 @@ void *memory_checked(void *allocated) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 void *memory_raw(size_t size) __attribute__((returns_nonnull));
 
+/* free(), after wiping. */
+void memory_free_wiped(void *memory);
+
 /* Fills `bytes` from the kernel's generator. */
 void memory_randomize(void *bytes, size_t size);

@@ -49,3 +49,35 @@ size_t token_vendor_prefix_size(struct slice value)
             return strlen(VENDOR_PREFIXES[i]);
     return 0;
 }
+
+bool token_seems_in(struct slice text)
+{
+    enum { TOKEN_SIZE = 20 };
+    size_t run = 0, changes = 0;
+    int last_kind = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        if (!ascii_is_alphanumeric(c) && c != '-' && c != '_') {
+            run = changes = 0;
+            continue;
+        }
+        int kind = ascii_is_digit(c) ? '0' : ascii_lower(c) == c ? 'a' : 'A';
+        changes += run && kind != last_kind;
+        last_kind = kind;
+        if (++run >= TOKEN_SIZE && 3 * changes >= TOKEN_SIZE)
+            return true;
+    }
+    return false;
+}
+
+bool token_named_by(struct slice name)
+{
+    static const char *const PATTERNS[] = {
+        "*token*",  "*secret*",    "*passw*",    "*credential*", "*signature*", "*session*",
+        "*apikey*", "*assertion*", "*authoriz*", "*key",         "*auth",       "*sig",
+        "*pass",    "*pwd",        "*jwt",       "*otp",         "*sid",        "code"};
+    for (size_t i = 0; i < COUNT_OF(PATTERNS); i++)
+        if (slice_glob_caseless(slice_of(PATTERNS[i]), name))
+            return true;
+    return false;
+}

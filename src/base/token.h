@@ -1,7 +1,13 @@
-/* What well-known vendors' tokens look like. */
+/* What tokens look like. */
 #pragma once
 
 #include "base/slice.h"
 
 /* The size of the public prefix that the value begins with, such as "ghp_", or 0. */
 size_t token_vendor_prefix_size(struct slice value);
+
+/* Whether the text has a long unbroken run that mixes letters with digits or often changes case. */
+bool token_seems_in(struct slice text);
+
+/* Whether a key's or a field's name says that its value is a credential. */
+bool token_named_by(struct slice name);

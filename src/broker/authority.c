@@ -14,6 +14,7 @@ enum {
 struct authority {
     EVP_PKEY *key;
     X509 *certificate;
+    struct buffer issuers; /* PEM: those above it, if it is an intermediate */
 };
 
 struct extension {
@@ -72,7 +73,9 @@ static bool sign(const struct authority *authority, X509 *certificate,
         if (!added)
             return false;
     }
-    return X509_sign(certificate, authority->key, EVP_sha256()) > 0;
+    bool hashes_itself =
+        EVP_PKEY_is_a(authority->key, "ED25519") || EVP_PKEY_is_a(authority->key, "ED448");
+    return X509_sign(certificate, authority->key, hashes_itself ? NULL : EVP_sha256()) > 0;
 }
 
 static struct authority *discard(struct authority *authority, const char *what, struct error *error)
@@ -101,6 +104,25 @@ struct authority *authority_generate(struct error *error)
     return discard(authority, "OpenSSL cannot make a P-256 certificate authority", error);
 }
 
+static void write_pem(X509 *certificate, EVP_PKEY *key, struct buffer *out)
+{
+    BIO *pem = memory_checked(BIO_new(BIO_s_secmem()));
+    if ((key && !PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL)) ||
+        !PEM_write_bio_X509(pem, certificate))
+        memory_checked(NULL);
+    char *bytes = NULL;
+    long size = BIO_get_mem_data(pem, &bytes);
+    buffer_add(out, slice_make(bytes, (size_t)size));
+    BIO_free(pem);
+}
+
+static void read_issuers(struct authority *authority, BIO *input)
+{
+    for (X509 *issuer; (issuer = PEM_read_bio_X509(input, NULL, NULL, NULL)); X509_free(issuer))
+        write_pem(issuer, NULL, &authority->issuers);
+    ERR_clear_error();
+}
+
 struct authority *authority_parse(struct slice pem, struct error *error)
 {
     struct authority *authority = NEW(struct authority);
@@ -108,10 +130,15 @@ struct authority *authority_parse(struct slice pem, struct error *error)
     authority->key = PEM_read_bio_PrivateKey(input, NULL, NULL, (void *)"");
     BIO_reset(input);
     authority->certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
+    read_issuers(authority, input);
     BIO_free(input);
     if (!authority->key || !authority->certificate ||
         !X509_check_private_key(authority->certificate, authority->key))
         return discard(authority, "it does not hold a certificate and its key, in PEM", error);
+    if (X509_check_ca(authority->certificate) != 1 ||
+        !X509_get0_subject_key_id(authority->certificate))
+        return discard(authority, "its certificate is not a CA's with a subject key identifier",
+                       error);
     if (authority_days_left(authority) < 0)
         return discard(authority, "its certificate has expired", error);
     return authority;
@@ -123,29 +150,19 @@ void authority_free(struct authority *authority)
         return;
     EVP_PKEY_free(authority->key);
     X509_free(authority->certificate);
+    buffer_free(&authority->issuers);
     free(authority);
-}
-
-static void write_pem(const struct authority *authority, bool with_key, struct buffer *out)
-{
-    BIO *pem = memory_checked(BIO_new(BIO_s_secmem()));
-    if ((with_key && !PEM_write_bio_PrivateKey(pem, authority->key, NULL, NULL, 0, NULL, NULL)) ||
-        !PEM_write_bio_X509(pem, authority->certificate))
-        memory_checked(NULL);
-    char *bytes = NULL;
-    long size = BIO_get_mem_data(pem, &bytes);
-    buffer_add(out, slice_make(bytes, (size_t)size));
-    BIO_free(pem);
 }
 
 void authority_write_certificate(const struct authority *authority, struct buffer *out)
 {
-    write_pem(authority, false, out);
+    buffer_add(out, buffer_slice(&authority->issuers));
+    write_pem(authority->certificate, NULL, out);
 }
 
 void authority_write_private(const struct authority *authority, struct buffer *out)
 {
-    write_pem(authority, true, out);
+    write_pem(authority->certificate, authority->key, out);
 }
 
 int authority_days_left(const struct authority *authority)

@@ -15,7 +15,7 @@ struct authority *authority_generate(struct error *error);
 struct authority *authority_parse(struct slice pem, struct error *error);
 void authority_free(struct authority *authority);
 
-/* Append PEM: the certificate alone, or with its key. */
+/* Append PEM: the certificate after any that it came with, or the certificate and its key. */
 void authority_write_certificate(const struct authority *authority, struct buffer *out);
 void authority_write_private(const struct authority *authority, struct buffer *out);
 

@@ -5,6 +5,8 @@
 
 #include "base/token.h"
 
+#define ALPHANUMERIC "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 static size_t public_prefix_size(struct slice value)
 {
     if (token_vendor_prefix_size(value))
@@ -33,7 +35,7 @@ static struct slice alphabet_of(struct slice value)
         "0123456789ABCDEF",
         "0123456789abcdefghijklmnopqrstuvwxyz",
         "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ",
-        "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
+        ALPHANUMERIC,
     };
     size_t choice = 0;
     for (size_t i = 0; i < value.size;) {
@@ -96,4 +98,19 @@ void mask_derive(struct buffer *out, const struct mask_key *key, const char *san
     }
     while (generator.drawn < MASK_SHORTEST)
         buffer_add_byte(out, draw(&generator, alphabet));
+}
+
+void mask_derive_in_shape(struct buffer *out, const struct mask_key *key, const char *sandbox,
+                          const char *name, const struct mask_shape *shape)
+{
+    struct generator generator = {.key = key, .sandbox = sandbox, .name = name};
+    buffer_add_text(out, shape->prefix);
+    while (strlen(shape->prefix) + generator.drawn < shape->length)
+        buffer_add_byte(out, draw(&generator, slice_of(shape->alphabet)));
+}
+
+const struct mask_shape *mask_fixed_shape(const struct secret_config *config, bool aws)
+{
+    static const struct mask_shape AWS_SECRET_KEY = {"", ALPHANUMERIC, 40};
+    return aws ? &AWS_SECRET_KEY : config->shape.alphabet ? &config->shape : NULL;
 }

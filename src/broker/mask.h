@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "broker/secret.h"
+#include "config/policy.h"
 
 /* With fewer characters of its own, a mask could occur in a header by chance. */
 enum { MASK_SHORTEST = 12 };
@@ -19,3 +20,10 @@ struct mask_key {
 
 void mask_derive(struct buffer *out, const struct mask_key *key, const char *sandbox,
                  const char *name, const struct secret *real);
+
+/* The same in a shape that is given. */
+void mask_derive_in_shape(struct buffer *out, const struct mask_key *key, const char *sandbox,
+                          const char *name, const struct mask_shape *shape);
+
+/* The shape that the secret's mask has whatever its value, or NULL. */
+const struct mask_shape *mask_fixed_shape(const struct secret_config *config, bool aws);

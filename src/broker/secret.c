@@ -4,9 +4,6 @@
 
 #include "base/memory.h"
 
-/* A shorter value turns up inside unrelated text by chance. */
-enum { DISTINCTIVE_SIZE = 8 };
-
 struct secret {
     size_t size;
     char bytes[];
@@ -30,10 +27,4 @@ void secret_free(struct secret *secret)
 struct slice secret_reveal(const struct secret *secret)
 {
     return slice_make(secret->bytes, secret->size);
-}
-
-bool secret_is_in(const struct secret *secret, struct slice text)
-{
-    return secret->size >= DISTINCTIVE_SIZE ? slice_contains(text, secret_reveal(secret))
-                                            : slice_equal(text, secret_reveal(secret));
 }

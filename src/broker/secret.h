@@ -13,6 +13,3 @@ void secret_free(struct secret *secret);
 
 /* The bytes themselves. Search for this name to find every place where a secret is used. */
 struct slice secret_reveal(const struct secret *secret);
-
-/* Whether `text` gives the secret away. A very short one counts only if it is all of the text. */
-bool secret_is_in(const struct secret *secret, struct slice text);

@@ -1,8 +1,32 @@
-/* Fetches a secret's real value. Only the supervisor does this. */
+/* Fetches a secret's real value. Only the supervisor does this. No error holds a value. */
 #pragma once
 
+#include "base/child.h"
 #include "broker/secret.h"
-#include "config/policy.h"
+#include "config/gateway_file.h"
 
-/* Returns NULL on failure. The error names the secret and the cause, never the value. */
-struct secret *source_fetch(const struct secret_config *config, struct error *error);
+struct fetched {
+    struct secret *value; /* the caller's */
+    int64_t lifetime_ms;  /* 0 if it does not expire */
+};
+
+static inline bool source_runs_program(const struct source_config *source)
+{
+    return source->kind == SOURCE_COMMAND || source->kind == SOURCE_HELPER;
+}
+
+/* For the sources that run no program. */
+MUST_CHECK bool source_read(const struct secret_config *secret, struct fetched *fetched,
+                            struct error *error);
+
+/* For the others. `keep_in` is a private folder, for what the helper has to remember. */
+MUST_CHECK bool source_start(const struct source_config *source,
+                             const struct upstream_config *upstream, const char *keep_in,
+                             struct child *child, struct error *error);
+/* Once the child has ended, or has had its time. */
+MUST_CHECK bool source_finish(const struct source_config *source, struct child *child,
+                              struct fetched *fetched, struct error *error);
+
+/* source_value.c: makes sense of what a source gave. */
+MUST_CHECK bool source_parse(const struct source_config *source, struct slice text,
+                             struct fetched *fetched, struct error *error);

@@ -1,90 +1,113 @@
 #include "broker/swap.h"
 
 #include "base/encoding.h"
+#include "base/token.h"
 
-/* A request that repeats a mask must not make the head grow without bound. */
+/* A request that repeats a mask must not grow without bound. */
 enum { SWAP_LIMIT = 8 };
 
-static const char *const CREDENTIAL_HEADERS[] = {
-    "authorization",  "x-api-key",          "api-key",
-    "apikey",         "x-api-token",        "x-auth-token",
-    "x-auth-key",     "x-access-token",     "x-goog-api-key",
-    "private-token",  "job-token",          "x-vault-token",
-    "dd-api-key",     "dd-application-key", "ocp-apim-subscription-key",
-    "x-nuget-apikey", "x-jfrog-art-api",    NULL,
-};
-
-/* Appends `text` with the mask replaced. Returns whether the mask was there. */
-static bool replace_mask(struct buffer *out, struct slice text, const struct credential *credential,
-                         unsigned *swaps)
+/* RFC 7617: base64 hides the mask, as the user name or as the password. */
+static bool open_basic(const struct spot *spot, struct slice value, struct slice *scheme,
+                       struct buffer *login)
 {
-    struct slice mask = slice_of(credential->mask);
-    unsigned before = *swaps;
-    for (const char *found;
-         *swaps < SWAP_LIMIT && (found = memmem(text.data, text.size, mask.data, mask.size));) {
-        buffer_add(out, slice_head(text, (size_t)(found - text.data)));
-        buffer_add(out, secret_reveal(credential->real));
-        text = slice_skip(text, (size_t)(found - text.data) + mask.size);
-        ++*swaps;
-    }
-    buffer_add(out, text);
-    return *swaps > before;
+    struct slice encoded;
+    return spot->kind == SPOT_HEADER && slice_split(value, ' ', scheme, &encoded) &&
+           slice_is_caseless(*scheme, "basic") && decode_base64(login, slice_trim(encoded));
 }
 
-/* RFC 7617: base64 hides the mask, as the user name or as the password. */
-static bool replace_in_basic(struct buffer *out, struct slice value,
-                             const struct credential *credential, unsigned *swaps)
+/* Appends `text` with the mask replaced. Returns whether the mask was there. */
+static bool replace(struct swap *swap, struct slice text, struct buffer *out)
+{
+    struct slice mask = slice_of(swap->credential->mask);
+    unsigned before = swap->count;
+    for (const char *found; swap->count < SWAP_LIMIT && text.size &&
+                            (found = memmem(text.data, text.size, mask.data, mask.size));) {
+        buffer_add(out, slice_head(text, (size_t)(found - text.data)));
+        buffer_add(out, secret_reveal(swap->credential->real));
+        text = slice_skip(text, (size_t)(found - text.data) + mask.size);
+        swap->count++;
+    }
+    if (swap->count > before)
+        buffer_add(out, text);
+    return swap->count > before;
+}
+
+bool swap_mask(void *context, const struct spot *spot, struct slice value, struct buffer *out)
 {
     SCOPED_BUFFER masked = {.secret = true};
     SCOPED_BUFFER real = {.secret = true};
-    struct slice scheme, encoded;
-    if (!slice_split(value, ' ', &scheme, &encoded) || !slice_is_caseless(scheme, "basic") ||
-        !decode_base64(&masked, slice_trim(encoded)) ||
-        !replace_mask(&real, buffer_slice(&masked), credential, swaps))
-        return false;
+    struct slice scheme;
+    if (!open_basic(spot, value, &scheme, &masked) ||
+        !replace(context, buffer_slice(&masked), &real))
+        return replace(context, value, out);
     buffer_printf(out, "%.*s ", SLICE_ARGS(scheme));
     encode_base64(out, buffer_slice(&real));
     return true;
 }
 
-static void wipe_field(struct http_field *field)
+bool swap_count_mask(void *context, const struct spot *spot, struct slice value, struct buffer *out)
 {
-    if (field->secret)
-        explicit_bzero((char *)field->value.data, field->value.size);
+    struct swap *swap = context;
+    const struct credential *credential = swap->credential;
+    struct slice scheme,
+        mask = slice_of(credential_signs(credential) ? credential->mask_key_id : credential->mask);
+    SCOPED_BUFFER login = {0};
+    swap->count += slice_contains(value, mask) || (open_basic(spot, value, &scheme, &login) &&
+                                                   slice_contains(buffer_slice(&login), mask));
+    return false;
 }
 
-static void swap_field(struct arena *arena, struct http_field *field,
-                       const struct credential *credential, unsigned *swaps)
+/* Vetting */
+
+static bool is_mask(const credential_list *credentials, struct slice text)
 {
-    SCOPED_BUFFER value = {.secret = true};
-    if (!replace_in_basic(&value, field->value, credential, swaps) &&
-        !replace_mask(&value, field->value, credential, swaps))
-        return;
-    wipe_field(field);
-    field->value = arena_copy(arena, buffer_slice(&value));
-    field->secret = true;
+    VECTOR_EACH (credential, credentials)
+        if (slice_is(text, credential->mask))
+            return true;
+    return false;
 }
 
-void swap_request(struct arena *arena, const credential_list *credentials, const struct host *host,
-                  uint16_t port, struct http_message *request, text_list *used)
+/* Servers take the token from either half, so the half that is no mask must be no token. */
+static bool is_own_login(const credential_list *credentials, struct slice login)
 {
-    if (http_echoes_request(request))
-        return;
+    static const char *const FILLERS[] = {"", "x", "x-oauth-basic", "api_token", NULL};
+    struct slice user, password;
+    slice_split(login, ':', &user, &password);
+    if (is_mask(credentials, user))
+        return is_mask(credentials, password) || slice_among(password, FILLERS);
+    return is_mask(credentials, password) && !token_vendor_prefix_size(user) &&
+           !token_seems_in(user);
+}
 
+/* The signer checks the rest of it. */
+static bool is_own_signature(const credential_list *credentials, struct slice value)
+{
     VECTOR_EACH (credential, credentials) {
-        if (!secret_config_names(credential->config, host, port))
-            continue;
-        unsigned swaps = 0;
-        VECTOR_EACH (field, &request->fields)
-            if (slice_among(field->name, CREDENTIAL_HEADERS))
-                swap_field(arena, field, credential, &swaps);
-        if (swaps)
-            *VECTOR_ADD(arena, used) = credential->config->name;
+        struct slice rest = value;
+        if (credential_signs(credential) &&
+            slice_drop_prefix(&rest, "AWS4-HMAC-SHA256 Credential=") &&
+            slice_drop_prefix(&rest, credential->mask_key_id) && slice_starts_with(rest, "/"))
+            return true;
     }
+    return false;
 }
 
-void swap_wipe(struct http_message *request)
+static bool is_own(const credential_list *credentials, const struct spot *spot, struct slice value)
 {
-    VECTOR_EACH (field, &request->fields)
-        wipe_field(field);
+    SCOPED_BUFFER login = {0};
+    struct slice scheme, rest;
+    if (open_basic(spot, value, &scheme, &login))
+        return is_own_login(credentials, buffer_slice(&login));
+    if (slice_split(value, ' ', &scheme, &rest) && !token_seems_in(scheme) &&
+        is_mask(credentials, slice_trim(rest)))
+        return true;
+    return !value.size || is_mask(credentials, value) || is_own_signature(credentials, value);
+}
+
+bool swap_vet(void *context, const struct spot *spot, struct slice value, struct buffer *out)
+{
+    struct vetting *vetting = context;
+    if (!is_own(vetting->credentials, spot, value))
+        vetting->foreign = spot;
+    return false;
 }

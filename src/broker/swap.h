@@ -1,24 +1,22 @@
-/* Puts real credentials in place of their masks, in a request that is about to leave. */
+/* Editors for spots.h: each looks for masks in one value, inside Basic authentication too. */
 #pragma once
 
-#include "broker/secret.h"
-#include "config/policy.h"
-#include "http/message.h"
+#include "broker/credential.h"
+#include "broker/spots.h"
 
-/* One of a sandbox's secrets, ready for use. */
-struct credential {
-    const struct secret_config *config;
-    const char *mask;
-    struct secret *real;
+/* Puts the real value in place of the mask. */
+struct swap {
+    const struct credential *credential;
+    unsigned count;
 };
+spot_editor swap_mask;
 
-typedef VECTOR(struct credential) credential_list;
+/* Only counts, with the same context. */
+spot_editor swap_count_mask;
 
-/*
- * Swaps the masks of the secrets that name this host and port, and adds their names to `used`.
- * The caller sends the request only over TLS that is verified for the host, and calls swap_wipe()
- * before it frees the arena.
- */
-void swap_request(struct arena *arena, const credential_list *credentials, const struct host *host,
-                  uint16_t port, struct http_message *request, text_list *used);
-void swap_wipe(struct http_message *request);
+/* Notes a value that is anything but one of the sandbox's masks, or nothing. */
+struct vetting {
+    const credential_list *credentials;
+    const struct spot *foreign;
+};
+spot_editor swap_vet;

@@ -1,6 +1,7 @@
 #include "cli/inquiry.h"
 
 #include "http/url.h"
+#include "rules/request.h"
 
 static void reject(struct inquiry *inquiry, enum reason reason, const char *problem)
 {
@@ -87,10 +88,24 @@ static struct slice complete_request(struct inquiry *inquiry, const struct inqui
     if (body.size && !http_find(&request->fields, "content-type"))
         http_add(arena, &request->fields, SLICE("Content-Type"),
                  slice_of(type ? type : "application/json"));
-    request->framing = body.size ? HTTP_SIZED : HTTP_NO_BODY;
+    uint64_t length = body.size;
+    if (!length)
+        slice_to_number(http_get(&request->fields, "content-length"), INT64_MAX, &length);
+    request->framing =
+        length || http_find(&request->fields, "transfer-encoding") ? HTTP_SIZED : HTTP_NO_BODY;
     inquiry->intent = intent_of(arena, request);
     inquiry->record.query.request = &inquiry->intent;
     return body;
+}
+
+static bool host_header_agrees(const struct inquiry *inquiry)
+{
+    struct slice header = http_get(&inquiry->request.fields, "host");
+    struct host host;
+    uint16_t port = 0;
+    return !header.data ||
+           (!host_parse_authority(header, &host, &port) && host_equal(&host, &inquiry->host) &&
+            (!port || port == inquiry->record.query.port));
 }
 
 /* The decision */
@@ -101,7 +116,10 @@ static void decide_address(struct inquiry *inquiry, const struct gateway *gatewa
 {
     const struct rules *rules = gateway->sandboxes.items[0].rules;
     struct record *record = &inquiry->record;
-    const address_list given = {(struct address *)&resolved->address, resolved->is_address};
+    const address_list given = {
+        (struct address *)&resolved->address,
+        resolved->is_address &&
+            !parent_carries(&gateway->config->upstream.parent, &inquiry->host, record->query.port)};
     const address_list *fixed = rules_fixed_addresses(rules, &inquiry->host);
     VECTOR_EACH (address, fixed ? fixed : &given) {
         record->query.address = address;
@@ -116,7 +134,9 @@ static void list_secrets(struct inquiry *inquiry, const struct policy *policy)
     struct record *record = &inquiry->record;
     VECTOR_EACH (secret, &policy->secrets)
         if (!record->query.plain_http &&
-            secret_config_names(secret, &inquiry->host, record->query.port))
+            secret_config_names(secret, &inquiry->host, record->query.port) &&
+            (!secret->requests.count || !record->query.request ||
+             request_is_listed(&secret->requests, record->query.request)))
             *VECTOR_ADD(&inquiry->arena, &record->secrets) = secret_config_shown_name(secret);
 }
 
@@ -148,6 +168,8 @@ void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, struct 
         intent_read_body(&inquiry->arena, &inquiry->intent, body, true);
         record->decision = rules_decide(rules, &gateway->guard, &record->query);
     }
+    if (record->decision.inspect && !host_header_agrees(inquiry))
+        record->decision = (struct decision){REASON_NAME_MISMATCH};
     if (decision_allows(&record->decision) && !inquiry->host.is_address)
         decide_address(inquiry, gateway, &details->resolved);
     if (decision_allows(&record->decision))

@@ -19,6 +19,8 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
         POLICY_FLAGS(&flags->policy),
         {"hide", 0, "PATH", "also hide this file or folder", .values = &flags->added.hide},
         {"expose", 0, "PATH", "show one that is hidden by default", .values = &flags->added.expose},
+        {"mask", 0, "PATH", "show this file with masks for its secrets",
+         .values = &flags->added.mask},
         {"keep-env", 0, "NAME", "keep a variable that looks like a secret",
          .values = &flags->added.keep_env},
         {"publish", 0, "PORT", "let the host reach this port; or [ADDRESS:]HOST_PORT:PORT",
@@ -63,6 +65,11 @@ static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, 
         *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", gateway->config->path);
     VECTOR_EACH (path, &flags->added.expose)
         *VECTOR_ADD(arena, &policy->run.expose) = path_resolve(arena, ".", *path);
+    VECTOR_EACH (path, &flags->added.mask)
+        *VECTOR_ADD(arena, &policy->run.mask) = path_resolve(arena, ".", *path);
+    VECTOR_EACH (secret, &gateway->config->secrets)
+        source_config_list(&secret->source, arena, &policy->run.secret_variables,
+                           &policy->run.secret_files);
     VECTOR_EACH (name, &flags->added.keep_env)
         *VECTOR_ADD(arena, &policy->run.keep_env) = *name;
     return gateway_add_sandbox(gateway, &flags->sandbox, policy, error);

@@ -230,6 +230,34 @@ static bool read_state(void *target, const struct node *value, struct error *err
     return node_to_path(&config->arena, value, &config->state, error);
 }
 
+static bool read_secret(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    return secret_config_read_lent(&config->arena, value, &config->secrets, error);
+}
+
+static bool read_secrets(void *target, const struct node *value, struct error *error)
+{
+    return node_read_entries(value, read_secret, target, error);
+}
+
+static bool read_ca_file(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    bool is_key = strcmp(value->key->text, "key") == 0;
+    return node_to_path(&config->arena, value, is_key ? &config->ca_key : &config->ca_certificate,
+                        error);
+}
+
+static bool read_ca(void *target, const struct node *value, struct error *error)
+{
+    static const struct node_key KEYS[] = {
+        {"certificate", read_ca_file}, {"key", read_ca_file}, {0}};
+    return node_read_keys(value, KEYS, target, error) &&
+           (value->children.count == 2 ||
+            FAIL_AT(error, &value->place, "`ca` needs `certificate` and `key`"));
+}
+
 /* `listen` is read before the sandboxes that rely on it. */
 static const struct node_key GATEWAY_KEYS[] = {
     {"version", node_read_version},
@@ -241,7 +269,8 @@ static const struct node_key GATEWAY_KEYS[] = {
     {"control", NULL},
     {"workers", NULL},
     {"baseline", NULL},
-    {"secrets", NULL},
+    {"secrets", read_secrets},
+    {"ca", read_ca},
     {0},
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/parent.h"
+#include "config/policy.h"
 
 /* ADDRESS:PORT or unix:PATH. Zeroed means that none is set. */
 struct listen_address {
@@ -43,6 +44,8 @@ struct gateway_config {
     const char *state;      /* a folder */
     const char *audit_file; /* of `serve` */
     struct upstream_config upstream;
+    const char *ca_certificate, *ca_key; /* files, if `serve` is given a CA */
+    secret_configs secrets;              /* that policies may borrow */
     struct listen_address proxy, dns;
     VECTOR(struct sandbox_config) sandboxes;
 };

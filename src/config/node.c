@@ -135,6 +135,32 @@ bool node_to_bool(const struct node *node, bool *value, struct error *error)
     return true;
 }
 
+bool node_to_seconds(const struct node *node, unsigned *seconds, struct error *error)
+{
+    enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, LONGEST = 30 * DAY };
+    if (!node_expect_text(node, error))
+        return false;
+    struct slice digits = slice_of(node->text);
+    unsigned unit = slice_drop_suffix(&digits, "s")   ? 1
+                    : slice_drop_suffix(&digits, "m") ? MINUTE
+                    : slice_drop_suffix(&digits, "h") ? HOUR
+                    : slice_drop_suffix(&digits, "d") ? DAY
+                                                      : 0;
+    uint64_t count = 0;
+    if (!unit || !slice_to_number(digits, LONGEST / unit, &count) || !count)
+        return FAIL_AT(error, &node->place,
+                       "expected a time from 1s to 30d, such as 90s, 5m or 2h");
+    *seconds = (unsigned)count * unit;
+    return true;
+}
+
+bool node_to_text(struct arena *arena, const struct node *node, const char **text,
+                  struct error *error)
+{
+    *text = arena_text(arena, slice_of(node->text));
+    return node_expect_text(node, error);
+}
+
 bool node_add_range(struct arena *arena, range_list *ranges, const struct node *node,
                     struct error *error)
 {

@@ -64,6 +64,11 @@ MUST_CHECK bool node_to_bool(const struct node *node, bool *value, struct error 
 /* The index of the value in `words`, which ends with NULL. */
 MUST_CHECK bool node_to_choice(const struct node *node, const char *const *words, unsigned *choice,
                                struct error *error);
+/* A number with a unit, such as 90s, 5m, 2h or 1d. */
+MUST_CHECK bool node_to_seconds(const struct node *node, unsigned *seconds, struct error *error);
+/* A copy of a single value. */
+MUST_CHECK bool node_to_text(struct arena *arena, const struct node *node, const char **text,
+                             struct error *error);
 MUST_CHECK bool node_add_range(struct arena *arena, range_list *ranges, const struct node *node,
                                struct error *error);
 /* An absolute path, from one that is relative to the node's file. */

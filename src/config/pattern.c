@@ -250,3 +250,21 @@ void pattern_format(struct buffer *out, const struct pattern *pattern, struct po
     if (stated)
         ports_format(out, ports);
 }
+
+bool pattern_covers(const struct pattern *outer, const struct pattern *inner)
+{
+    struct ports ports = inner->ports;
+    if (!ports_contain(outer->ports, ports.low) || !ports_contain(outer->ports, ports.high) ||
+        (outer->ports.ends_only && !ports.ends_only && ports.low != ports.high))
+        return false;
+    if (inner->kind == PATTERN_RANGE && outer->kind == PATTERN_RANGE)
+        return range_covers(&outer->range, &inner->range);
+
+    struct host example = pattern_example(inner);
+    if (inner->kind == PATTERN_NAME || strcmp(outer->name, inner->name) == 0)
+        return pattern_matches(outer, &example);
+    struct slice tail = pattern_literal_tail(outer);
+    bool any_depth = outer->name[0] == '*' && strlen(outer->name) <= tail.size + strlen("*.");
+    return any_depth && inner->kind == PATTERN_WILDCARD && pattern_matches(outer, &example) &&
+           pattern_literal_tail(inner).size >= tail.size;
+}

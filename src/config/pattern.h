@@ -39,6 +39,9 @@ void ports_format(struct buffer *out, struct ports ports);
 /* Whether the pattern covers the host, on any port. */
 bool pattern_matches(const struct pattern *pattern, const struct host *host);
 
+/* Whether `outer` matches all that `inner` does, on all its ports. In doubt, it does not. */
+bool pattern_covers(const struct pattern *outer, const struct pattern *inner);
+
 /* The labels to the right of the last wildcard, which every match ends in. */
 struct slice pattern_literal_tail(const struct pattern *pattern);
 

@@ -211,6 +211,13 @@ static bool read_expose(void *target, const struct node *value, struct error *er
     return node_read_items(value, read_path, &draft, error);
 }
 
+static bool read_masked(void *target, const struct node *value, struct error *error)
+{
+    struct policy *policy = target;
+    struct list_draft draft = {&policy->arena, &policy->run.mask};
+    return node_read_items(value, read_path, &draft, error);
+}
+
 static bool read_keep_env(void *target, const struct node *value, struct error *error)
 {
     struct policy *policy = target;
@@ -221,11 +228,8 @@ static bool read_keep_env(void *target, const struct node *value, struct error *
 static bool read_run(void *target, const struct node *value, struct error *error)
 {
     static const struct node_key KEYS[] = {
-        {"hide", read_hide},
-        {"expose", read_expose},
-        {"keep_env", read_keep_env},
-        {"write", NULL},
-        {0},
+        {"hide", read_hide},         {"expose", read_expose}, {"mask", read_masked},
+        {"keep_env", read_keep_env}, {"write", NULL},         {0},
     };
     struct policy_file *file = target;
     return node_read_keys(value, KEYS, file->policy, error);

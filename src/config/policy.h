@@ -8,6 +8,7 @@
 #include "base/table.h"
 #include "config/pattern.h"
 #include "config/request_limits.h"
+#include "config/source.h"
 
 /* Each layer is judged by itself, so that a later one can only add. */
 enum layer {
@@ -40,26 +41,52 @@ struct pin {
     address_list addresses;
 };
 
-enum source_kind { SOURCE_NONE, SOURCE_ENV, SOURCE_FILE };
+/* Where in a request a mask is swapped. */
+struct spot {
+    enum spot_kind { SPOT_HEADER, SPOT_QUERY, SPOT_PATH, SPOT_FORM, SPOT_JSON } kind;
+    const char *name;
+};
+typedef VECTOR(struct spot) spot_list;
+
+/* How a secret is added to a request that has no credential. */
+struct injection {
+    enum { INJECT_NOTHING, INJECT_USUAL, INJECT_BASIC, INJECT_AT_SPOT } kind;
+    struct spot spot;
+    const char *prefix; /* of the value; for Basic, the user's name */
+};
+
+/* What a mask looks like. Without an alphabet, it looks like the real value. */
+struct mask_shape {
+    const char *prefix, *alphabet;
+    size_t length;
+};
 
 struct secret_config {
     const char *name;
     struct place place;
-    enum source_kind source;
-    const char *source_name; /* the variable, or the file's absolute path */
+    struct rule rule; /* for its label, in the refusals that are its own */
+    struct source_config source;
     VECTOR(struct pattern) hosts;
+
+    request_patterns requests; /* empty for any */
+    spot_list spots;           /* empty for the usual headers */
+    struct injection injection;
+    struct mask_shape shape;
+    bool exclusive, keeps_cookies;
 };
+typedef VECTOR(struct secret_config) secret_configs;
 
 struct run_config {
-    text_list hide, expose; /* absolute paths */
-    text_list keep_env;     /* names, which may hold * */
+    text_list hide, expose, mask;             /* absolute paths */
+    text_list keep_env;                       /* names, which may hold * */
+    text_list secret_variables, secret_files; /* that sources read */
 };
 
 struct policy {
     struct arena arena;
     VECTOR(struct rule) rules;
     VECTOR(struct pin) pins;
-    VECTOR(struct secret_config) secrets;
+    secret_configs secrets;
     struct run_config run;
     bool inspect_all;
     bool secretive;   /* explain: false */
@@ -88,5 +115,9 @@ const char *secret_config_shown_name(const struct secret_config *secret);
 bool secret_config_names(const struct secret_config *secret, const struct host *host,
                          uint16_t port);
 
-/* Letters, digits and underscores, not beginning with a digit. */
-bool is_variable_name(struct slice name);
+/* Whether it names the host, on any port. */
+bool secret_config_knows(const struct secret_config *secret, const struct host *host);
+
+/* Reads an entry of the gateway file's `secrets`, which has only a source and hosts. */
+MUST_CHECK bool secret_config_read_lent(struct arena *arena, const struct node *entry,
+                                        secret_configs *secrets, struct error *error);

@@ -9,14 +9,6 @@ struct secret_draft {
     struct secret_config secret;
 };
 
-bool is_variable_name(struct slice name)
-{
-    for (size_t i = 0; i < name.size; i++)
-        if (!ascii_is_alphanumeric(name.data[i]) && name.data[i] != '_')
-            return false;
-    return name.size && !ascii_is_digit(name.data[0]);
-}
-
 /* Tokens are long, or not in capitals. */
 const char *secret_config_shown_name(const struct secret_config *secret)
 {
@@ -32,6 +24,14 @@ bool secret_config_names(const struct secret_config *secret, const struct host *
 {
     VECTOR_EACH (pattern, &secret->hosts)
         if (ports_contain(pattern->ports, port) && pattern_matches(pattern, host))
+            return true;
+    return false;
+}
+
+bool secret_config_knows(const struct secret_config *secret, const struct host *host)
+{
+    VECTOR_EACH (pattern, &secret->hosts)
+        if (pattern_matches(pattern, host))
             return true;
     return false;
 }
@@ -77,37 +77,6 @@ static bool read_hosts(void *target, const struct node *value, struct error *err
     return node_read_items(value, read_host, target, error);
 }
 
-static bool read_env(void *target, const struct node *value, struct error *error)
-{
-    struct secret_draft *draft = target;
-    if (!node_expect_text(value, error))
-        return false;
-    if (!is_variable_name(slice_of(value->text)))
-        return FAIL_AT(error, &value->place, "`env` takes the name of a variable, without a $");
-    draft->secret.source = SOURCE_ENV;
-    draft->secret.source_name = arena_text(draft->arena, slice_of(value->text));
-    return true;
-}
-
-static bool read_file(void *target, const struct node *value, struct error *error)
-{
-    struct secret_draft *draft = target;
-    draft->secret.source = SOURCE_FILE;
-    return node_to_path(draft->arena, value, &draft->secret.source_name, error);
-}
-
-static bool read_from(void *target, const struct node *value, struct error *error)
-{
-    static const struct node_key SOURCES[] = {
-        {"env", read_env}, {"file", read_file},  {"command", NULL}, {"vault", NULL},
-        {"oauth2", NULL},  {"github_app", NULL}, {"gateway", NULL}, {0},
-    };
-    if (value->kind != NODE_MAP || value->children.count != 1)
-        return FAIL_AT(error, &value->place,
-                       "`from` takes one source, such as {env: NAME} or {file: PATH}");
-    return node_read_keys(value, SOURCES, target, error);
-}
-
 static bool add_secret(struct policy *policy, const struct secret_config *secret,
                        struct error *error)
 {
@@ -122,32 +91,59 @@ static bool add_secret(struct policy *policy, const struct secret_config *secret
                        other->name, other->place.file, other->place.line, other->place.column);
     }
     *VECTOR_ADD(&policy->arena, &policy->secrets) = *secret;
+    source_config_list(&secret->source, &policy->arena, &policy->run.secret_variables,
+                       &policy->run.secret_files);
     return true;
+}
+
+static bool read_entry(struct secret_draft *draft, const struct node *entry,
+                       const struct node_key *keys, struct error *error)
+{
+    const struct node *key = entry->key;
+    draft->secret.name = arena_text(draft->arena, slice_of(key->text));
+    draft->secret.place = key->place;
+    return node_read_keys(entry, keys, draft, error) &&
+           source_config_read(draft->arena, entry, &draft->secret.source, error) &&
+           (draft->secret.hosts.count ||
+            FAIL_AT(error, &key->place, "the secret needs `hosts`, where it may be sent"));
+}
+
+bool secret_config_read_lent(struct arena *arena, const struct node *entry, secret_configs *secrets,
+                             struct error *error)
+{
+    static const struct node_key KEYS[] = {SOURCE_KEYS, {"hosts", read_hosts}, {0}};
+    struct secret_draft draft = {arena};
+    if (!read_entry(&draft, entry, KEYS, error))
+        return false;
+    *VECTOR_ADD(arena, secrets) = draft.secret;
+    return draft.secret.source.kind != SOURCE_GATEWAY ||
+           FAIL_AT(error, &entry->key->place, "the gateway cannot lend a secret to itself");
 }
 
 static bool read_secret(void *target, const struct node *value, struct error *error)
 {
     static const struct node_key KEYS[] = {
-        {"from", read_from}, {"hosts", read_hosts}, {"requests", NULL}, {"in", NULL},
-        {"exclusive", NULL}, {"inject", NULL},      {"mask", NULL},     {0},
+        SOURCE_KEYS,
+        {"hosts", read_hosts},
+        {"requests", node_read_elsewhere},
+        {"in", node_read_elsewhere},
+        {"exclusive", node_read_elsewhere},
+        {"inject", node_read_elsewhere},
+        {"mask", node_read_elsewhere},
+        {"keep_cookies", node_read_elsewhere},
+        {0},
     };
-    struct policy *policy = ((struct policy_file *)target)->policy;
+    const struct policy_file *file = target;
+    struct secret_draft draft = {&file->policy->arena};
     const struct node *key = value->key;
     if (!is_variable_name(slice_of(key->text)))
         return FAIL_AT(error, &key->place,
                        "a secret is named as the variable that holds its mask: letters, digits "
                        "and underscores");
-    struct secret_draft draft = {
-        &policy->arena,
-        {.name = arena_text(&policy->arena, slice_of(key->text)), .place = key->place}};
-    if (!node_read_keys(value, KEYS, &draft, error))
-        return false;
-    if (!draft.secret.source)
-        return FAIL_AT(error, &key->place, "the secret needs a source, such as `from: {env: %s}`",
-                       key->text);
-    if (!draft.secret.hosts.count)
-        return FAIL_AT(error, &key->place, "the secret needs `hosts`, where it may be sent");
-    return add_secret(policy, &draft.secret, error);
+    draft.secret.rule.label = arena_printf(draft.arena, "%s:%u", file->label, key->place.line);
+    return read_entry(&draft, value, KEYS, error) &&
+           policy_read_secret_use(draft.arena, value, &draft.secret, error) &&
+           add_secret(file->policy, &draft.secret, error);
 }
 
 bool policy_read_secrets(void *target, const struct node *value, struct error *error)
@@ -163,8 +159,10 @@ bool policy_add_secret(struct policy *policy, const char *text, struct error *er
         return FAIL_AT(error, &place,
                        "expected VAR@HOST[,HOST], with the variable's name and not its value");
 
-    struct secret_draft draft = {&policy->arena, {.place = place, .source = SOURCE_ENV}};
-    draft.secret.name = draft.secret.source_name = arena_text(&policy->arena, name);
+    struct secret_draft draft = {&policy->arena, {.place = place, .rule.label = "--secret"}};
+    draft.secret.name = arena_text(&policy->arena, name);
+    draft.secret.source = (struct source_config){SOURCE_ENV, draft.secret.name,
+                                                 .aws = slice_is(name, "AWS_SECRET_ACCESS_KEY")};
     for (struct slice host; slice_next(&hosts, ',', &host);)
         if (!add_host(&draft, arena_text(&policy->arena, host), &place, error))
             return FAIL_AT(error, &place,

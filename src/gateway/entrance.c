@@ -78,6 +78,7 @@ static void record_packet(void *context, const struct packet *packet)
     struct record record = {.type = RECORD_PACKET,
                             .query = {&host, packet->destination.port},
                             .via = "firewall",
+                            .findings = FOUND(DIRECT_EGRESS),
                             .client = &packet->source,
                             .protocol = packet->protocol};
     record.decision = view_decide(view, &record.query);

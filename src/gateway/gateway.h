@@ -5,8 +5,9 @@
  */
 #pragma once
 
-#include "broker/swap.h"
+#include "broker/credential.h"
 #include "config/gateway_file.h"
+#include "jail/environment.h"
 #include "rules/rules.h"
 
 struct sandbox {
@@ -30,6 +31,8 @@ void gateway_free(struct gateway *gateway);
 /* Takes over `policy`, and borrows `config`. */
 MUST_CHECK bool gateway_add_sandbox(struct gateway *gateway, const struct sandbox_config *config,
                                     struct policy *policy, struct error *error);
+
+void sandbox_export_masks(const struct sandbox *sandbox, struct environment *environment);
 
 /* Says on stderr what the policies' authors should hear. */
 void gateway_say_warnings(const struct gateway *gateway);

@@ -22,7 +22,8 @@ enum socket_role {
 };
 
 enum supervisor_message {
-    SUPERVISOR_CREDENTIAL,  /* sandbox, index (2), counted mask, counted value */
+    SUPERVISOR_CREDENTIAL,  /* sandbox, index (2), valid and fresh until (8 each), counted mask,
+                               counted value (empty if unchanged) */
     SUPERVISOR_SOCKET,      /* sandbox, role (1), and the descriptor */
     SUPERVISOR_CERTIFICATE, /* sandbox, counted name, counted DER (empty for a refusal) */
     SUPERVISOR_STOP,
@@ -34,5 +35,6 @@ enum worker_message {
     WORKER_RECORDS,     /* lines for the record */
     WORKER_NOTICE,      /* a sentence for stderr */
     WORKER_CERTIFICATE, /* sandbox, port (2), counted name, counted public point */
+    WORKER_CREDENTIAL,  /* sandbox, index (2): it may be out of date */
     WORKER_MESSAGE_COUNT,
 };

@@ -80,7 +80,15 @@ static bool prepare(struct run *run, struct error *error)
         return record ? false
                       : FAIL(error, "%s; choose another place with --log FILE", error->text);
 
+    /* Only what exists can be hidden, and the helper may keep a token there later. */
+    VECTOR_EACH (credential, &run->sandbox->credentials)
+        if (credential->lender->source.kind == SOURCE_HELPER &&
+            !file_make_folders(state_private_folder(arena, state), 0700, error))
+            return false;
+
     text_list own_paths = {0};
+    if (gateway->config->ca_key)
+        *VECTOR_ADD(arena, &own_paths) = gateway->config->ca_key;
     *VECTOR_ADD(arena, &own_paths) = state_private_folder(arena, state);
     *VECTOR_ADD(arena, &own_paths) = state_runs_folder(arena, state);
     hidden_plan(arena, rules_policy(run->sandbox->rules), &own_paths, &run->hidden);
@@ -101,23 +109,36 @@ static bool fork_children(struct run *run, struct error *error)
            supervisor_fork_worker(&run->supervisor, !run->options->quiet, error);
 }
 
-/* The CA and the mask key are new for each run, and never touch the disk. */
-static bool make_secrets(struct run *run, struct error *error)
+/* The supervisor keeps the value too, to find it in the command's arguments, variables and files.
+ */
+static bool make_mask(void *context, const struct sandbox *sandbox, struct credential *credential,
+                      const struct secret *real, struct error *error)
 {
-    if (!supervisor_fetch_secrets(&run->supervisor, error) ||
-        !run_check_arguments(run->sandbox, run->options->command, error))
-        return false;
+    struct run *run = context;
+    const char *name = credential->config->name;
+    const struct mask_shape *shape =
+        mask_fixed_shape(credential->config, credential_signs(credential));
+    SCOPED_BUFFER mask = {0};
     struct mask_key key;
     memory_randomize(&key, sizeof key);
-    VECTOR_EACH (credential, &run->sandbox->credentials) {
-        SCOPED_BUFFER mask = {0};
-        mask_derive(&mask, &key, run->sandbox->config->name, credential->config->name,
-                    credential->real);
-        credential->mask = arena_text(&run->gateway->arena, buffer_slice(&mask));
-    }
-    supervisor_send_credentials(&run->supervisor);
-    run->supervisor.authority = authority_generate(error);
-    return run->supervisor.authority != NULL;
+    if (shape)
+        mask_derive_in_shape(&mask, &key, sandbox->config->name, name, shape);
+    else
+        mask_derive(&mask, &key, sandbox->config->name, name, real);
+    credential_set_mask(credential, arena_text(&run->gateway->arena, buffer_slice(&mask)));
+    credential_set_value(credential, secret_reveal(real));
+    return true;
+}
+
+/* The CA and the masks are new for each run, and never touch the disk. */
+static bool make_secrets(struct run *run, struct error *error)
+{
+    struct supervisor *supervisor = &run->supervisor;
+    supervisor->shares_files = true;
+    return supplies_open(supervisor, error) &&
+           supervisor_send_credentials(supervisor, make_mask, run, error) &&
+           run_check_arguments(run->sandbox, run->options->command, error) &&
+           (supervisor->authority = authority_generate(error));
 }
 
 static void pass_socket(void *context, enum jail_socket kind, int fd)
@@ -145,7 +166,8 @@ static bool launch(struct run *run, struct error *error)
 {
     if (!jail_await(&run->jail, pass_socket, run, error) ||
         !supervisor_await_worker(&run->supervisor, error) ||
-        !run_show_trust(&run->supervisor, &run->jail, error))
+        !run_show_trust(&run->supervisor, &run->jail, error) ||
+        !run_show_masked_files(run->sandbox, &run->hidden, &run->jail, error))
         return false;
 
     SCOPED_BUFFER environment = {0};
@@ -155,7 +177,8 @@ static bool launch(struct run *run, struct error *error)
     if (!run->options->quiet)
         run_announce(&run->hidden, &removed);
     for (size_t i = 0; !run->options->quiet && i < run->hidden.missing.count; i++)
-        say("warning: %s does not exist, so it will not be hidden", run->hidden.missing.items[i]);
+        say("warning: %s does not exist, so it will not be hidden or masked",
+            run->hidden.missing.items[i]);
     VECTOR_EACH (path, &run->hidden.at_risk)
         say("warning: %s is in a folder that the command works in, so if it is replaced, the new "
             "file is visible for a moment; give it a folder of its own",

@@ -2,12 +2,13 @@
 
 #include <unistd.h>
 
-#include "jail/environment.h"
+#include "base/file.h"
+#include "broker/credential_file.h"
 
 static const struct credential *credential_in(const struct sandbox *sandbox, struct slice text)
 {
     VECTOR_EACH (credential, &sandbox->credentials)
-        if (secret_is_in(credential->real, text))
+        if (credential_is_in(credential, text))
             return credential;
     return NULL;
 }
@@ -41,10 +42,25 @@ void run_write_environment(const struct sandbox *sandbox, const char *bundle_pat
             *VECTOR_ADD(arena, removed) = arena_text(arena, name);
     }
     environment_trust(&environment, bundle_path);
-    VECTOR_EACH (credential, &sandbox->credentials)
-        environment_set(&environment, credential->config->name, credential->mask);
+    sandbox_export_masks(sandbox, &environment);
     VECTOR_EACH (entry, &environment.entries)
         buffer_add(out, slice_make(*entry, strlen(*entry) + 1));
+}
+
+bool run_show_masked_files(const struct sandbox *sandbox, const struct hidden *hidden,
+                           struct jail *jail, struct error *error)
+{
+    enum { FILE_LIMIT = 1024 * 1024 };
+    VECTOR_EACH (path, &hidden->masked) {
+        SCOPED_BUFFER real = {.secret = true};
+        SCOPED_BUFFER masked = {0};
+        if (!file_read(*path, FILE_LIMIT, &real, error))
+            return false;
+        credential_file_mask(&masked, buffer_slice(&real), &sandbox->credentials);
+        if (!jail_replace_file(jail, *path, buffer_slice(&masked), error))
+            return false;
+    }
+    return true;
 }
 
 static void add_clause(struct buffer *line, const char *verb, const text_list *names,

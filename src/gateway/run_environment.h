@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
-#include "jail/hidden.h"
+#include "jail/jail.h"
 
 /* Fails if a real value is among the command's arguments, where the sandbox could read it. */
 MUST_CHECK bool run_check_arguments(const struct sandbox *sandbox, char *const *command,
@@ -11,6 +11,10 @@ MUST_CHECK bool run_check_arguments(const struct sandbox *sandbox, char *const *
 /* Appends the environment for jail_launch(), and adds to `removed` the names that look secret. */
 void run_write_environment(const struct sandbox *sandbox, const char *bundle_path,
                            struct buffer *out, struct arena *arena, text_list *removed);
+
+/* Shows the files of `run.mask` without their secrets. Between jail_await() and jail_launch(). */
+MUST_CHECK bool run_show_masked_files(const struct sandbox *sandbox, const struct hidden *hidden,
+                                      struct jail *jail, struct error *error);
 
 /* Says in one line what the command will not find, and how to let it. */
 void run_announce(const struct hidden *hidden, const text_list *removed);

@@ -15,25 +15,34 @@
 struct daemon {
     struct gateway *gateway;
     struct supervisor supervisor;
-    text_list socket_paths; /* to remove at the end */
+    struct mask_key mask_key; /* only while it starts */
+    text_list socket_paths;   /* to remove at the end */
     int signals;
     struct watch signal_watch;
 };
 
+static bool load_mask(void *context, const struct sandbox *sandbox, struct credential *credential,
+                      const struct secret *real, struct error *error)
+{
+    struct daemon *daemon = context;
+    struct gateway *gateway = daemon->gateway;
+    return state_load_mask(gateway->config->state, &daemon->mask_key, sandbox->config->name,
+                           credential, real, &gateway->arena, error);
+}
+
 static bool load_keys(struct daemon *daemon, struct error *error)
 {
-    struct gateway *gateway = daemon->gateway;
-    const char *state = gateway->config->state;
-    SCOPED_FD lock = state_lock(state, error);
-    struct mask_key key;
-    bool loaded = lock >= 0 &&
-                  (daemon->supervisor.authority = state_load_authority(state, error)) &&
-                  state_load_mask_key(state, &key, error);
-    VECTOR_EACH (sandbox, &gateway->sandboxes)
-        VECTOR_EACH (credential, &sandbox->credentials)
-            loaded = loaded && state_load_mask(state, &key, sandbox->config->name, credential,
-                                               &gateway->arena, error);
-    explicit_bzero(&key, sizeof key);
+    const struct gateway_config *config = daemon->gateway->config;
+    SCOPED_FD lock = state_lock(config->state, error);
+    if (lock < 0)
+        return false;
+    daemon->supervisor.authority =
+        config->ca_key ? state_read_authority(config->ca_certificate, config->ca_key, error)
+                       : state_load_authority(config->state, error);
+    bool loaded = daemon->supervisor.authority &&
+                  state_load_mask_key(config->state, &daemon->mask_key, error) &&
+                  supervisor_send_credentials(&daemon->supervisor, load_mask, daemon, error);
+    explicit_bzero(&daemon->mask_key, sizeof daemon->mask_key);
     return loaded;
 }
 
@@ -106,8 +115,7 @@ static bool write_environment(const struct gateway *gateway, const struct sandbo
     environment_trust(&environment, state_bundle_path(&arena, state));
     environment_java(&environment, state_java_store_path(&arena, state),
                      endpoint.port ? &endpoint : NULL);
-    VECTOR_EACH (credential, &sandbox->credentials)
-        environment_set(&environment, credential->config->name, credential->mask);
+    sandbox_export_masks(sandbox, &environment);
 
     SCOPED_BUFFER lines = {0};
     VECTOR_EACH (entry, &environment.entries)
@@ -177,13 +185,12 @@ static bool start(struct daemon *daemon, struct error *error)
     struct supervisor *supervisor = &daemon->supervisor;
     gateway_guard_listeners(gateway);
     if (!roots_read(&gateway->config->upstream.ca_files, &gateway->roots, error) ||
-        !supervisor_fork_worker(supervisor, false, error) ||
-        !supervisor_fetch_secrets(supervisor, error) || !load_keys(daemon, error) ||
+        !supervisor_fork_worker(supervisor, false, error) || !supplies_open(supervisor, error) ||
+        !load_keys(daemon, error) ||
         !record_file_open(&supervisor->record, gateway->config->audit_file, error) ||
         !supervisor_await_worker(supervisor, error))
         return false;
     watch_signals(daemon);
-    supervisor_send_credentials(supervisor);
     return listen_everywhere(daemon, error) && publish(daemon, error);
 }
 

@@ -14,6 +14,11 @@ const char *state_private_folder(struct arena *arena, const char *state)
     return arena_printf(arena, "%s/private", state);
 }
 
+const char *state_tokens_folder(struct arena *arena, const char *state)
+{
+    return arena_printf(arena, "%s/private/tokens", state);
+}
+
 const char *state_runs_folder(struct arena *arena, const char *state)
 {
     return arena_printf(arena, "%s/runs", state);
@@ -61,6 +66,24 @@ static bool read_or_keep(const char *path, struct buffer *contents, struct error
            file_replace(path, buffer_slice(contents), 0600, error);
 }
 
+struct authority *state_read_authority(const char *certificate, const char *key,
+                                       struct error *error)
+{
+    SCOPED_BUFFER pem = {.secret = true};
+    if (!file_read(certificate, STATE_FILE_LIMIT, &pem, error))
+        return NULL;
+    buffer_add_byte(&pem, '\n');
+    if (strcmp(key, certificate) != 0 && !file_read(key, STATE_FILE_LIMIT, &pem, error))
+        return NULL;
+    struct authority *authority = authority_parse(buffer_slice(&pem), error);
+    if (!authority)
+        error_set(error, "the CA in %s and %s: %s", certificate, key, error->text);
+    else if (authority_days_left(authority) < EXPIRY_WARNING_DAYS)
+        say("warning: the CA in %s expires in %d days", certificate,
+            authority_days_left(authority));
+    return authority;
+}
+
 struct authority *state_load_authority(const char *state, struct error *error)
 {
     SCOPED_ARENA arena = {0};
@@ -99,18 +122,24 @@ bool state_load_mask_key(const char *state, struct mask_key *key, struct error *
 }
 
 bool state_load_mask(const char *state, const struct mask_key *key, const char *sandbox,
-                     struct credential *credential, struct arena *arena, struct error *error)
+                     struct credential *credential, const struct secret *real, struct arena *arena,
+                     struct error *error)
 {
     const char *name = credential->config->name;
     const char *path = arena_printf(arena, "%s/private/sandboxes/%s/%s.mask", state, sandbox, name);
     SCOPED_BUFFER mask = {0};
-    mask_derive(&mask, key, sandbox, name, credential->real);
-    if (!read_or_keep(path, &mask, error))
+    const struct mask_shape *shape =
+        mask_fixed_shape(credential->config, credential_signs(credential));
+    if (shape)
+        mask_derive_in_shape(&mask, key, sandbox, name, shape);
+    else
+        mask_derive(&mask, key, sandbox, name, real);
+    if (!shape && !read_or_keep(path, &mask, error))
         return false;
     struct slice text = slice_trim(buffer_slice(&mask));
     if (text.size < MASK_SHORTEST || text.size > 2 * (size_t)SECRET_LIMIT ||
         !http_is_field_text(text))
         return FAIL(error, "%s is damaged; remove it to derive the mask again", path);
-    credential->mask = arena_text(arena, text);
+    credential_set_mask(credential, arena_text(arena, text));
     return true;
 }

@@ -6,10 +6,11 @@
 #pragma once
 
 #include "broker/authority.h"
+#include "broker/credential.h"
 #include "broker/mask.h"
-#include "broker/swap.h"
 
 const char *state_private_folder(struct arena *arena, const char *state);
+const char *state_tokens_folder(struct arena *arena, const char *state);
 const char *state_runs_folder(struct arena *arena, const char *state);
 const char *state_bundle_path(struct arena *arena, const char *state);
 const char *state_java_store_path(struct arena *arena, const char *state);
@@ -18,11 +19,13 @@ const char *state_environment_path(struct arena *arena, const char *state, const
 /* Makes the folder, and holds a lock on it while the keys are made or read. Returns it, or -1. */
 int state_lock(const char *state, struct error *error);
 
-/* Returns NULL on failure. */
+/* These return NULL on failure. The first reads a CA that is not the gateway's own. */
+struct authority *state_read_authority(const char *certificate, const char *key,
+                                       struct error *error);
 struct authority *state_load_authority(const char *state, struct error *error);
 MUST_CHECK bool state_load_mask_key(const char *state, struct mask_key *key, struct error *error);
 
 /* The first mask is kept, so that it outlives a rotation to a token of another shape. */
 MUST_CHECK bool state_load_mask(const char *state, const struct mask_key *key, const char *sandbox,
-                                struct credential *credential, struct arena *arena,
-                                struct error *error);
+                                struct credential *credential, const struct secret *real,
+                                struct arena *arena, struct error *error);

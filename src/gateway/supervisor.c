@@ -1,19 +1,19 @@
 #include "gateway/supervisor.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/process.h"
-#include "broker/source.h"
 #include "gateway/worker.h"
 
 enum { STOP_PATIENCE_MS = 10000, MESSAGE_BURST = 64 };
 
-static void tell(struct supervisor *supervisor, enum supervisor_message type, struct buffer *body,
-                 int fd)
+void supervisor_tell(struct supervisor *supervisor, enum supervisor_message type,
+                     const struct buffer *body, int fd)
 {
     outbox_send(&supervisor->outbox, &(struct message){type, buffer_slice(body), fd});
 }
@@ -54,7 +54,22 @@ static bool mint_certificate(struct supervisor *supervisor, struct slice body, s
     buffer_add_number(&reply, index, 4);
     buffer_add_counted(&reply, name, 2);
     buffer_add_counted(&reply, buffer_slice(&der), 2);
-    tell(supervisor, SUPERVISOR_CERTIFICATE, &reply, -1);
+    supervisor_tell(supervisor, SUPERVISOR_CERTIFICATE, &reply, -1);
+    return true;
+}
+
+static bool refresh_credential(struct supervisor *supervisor, struct slice body,
+                               struct error *error)
+{
+    const struct gateway *gateway = supervisor->gateway;
+    struct reader reader = reader_of(body);
+    uint32_t sandbox = reader_number(&reader, 4);
+    uint16_t index = reader_u16(&reader);
+    if (!reader_finished(&reader) || sandbox >= gateway->sandboxes.count ||
+        index >= gateway->sandboxes.items[sandbox].credentials.count)
+        return FAIL(error, "the worker asked for a credential in a malformed message");
+    supply_refresh(
+        supply_of(supervisor, gateway->sandboxes.items[sandbox].credentials.items[index].lender));
     return true;
 }
 
@@ -63,6 +78,7 @@ static bool (*const REQUESTS[WORKER_MESSAGE_COUNT])(struct supervisor *, struct 
     [WORKER_RECORDS] = write_records,
     [WORKER_NOTICE] = show_notice,
     [WORKER_CERTIFICATE] = mint_certificate,
+    [WORKER_CREDENTIAL] = refresh_credential,
 };
 
 /* The worker's life */
@@ -70,6 +86,7 @@ static bool (*const REQUESTS[WORKER_MESSAGE_COUNT])(struct supervisor *, struct 
 /* Returns its wait status. One that is still running sees the link close, and ends at once. */
 static int reap_worker(struct supervisor *supervisor)
 {
+    supplies_close(supervisor);
     watch_set(&supervisor->link_watch, false);
     timer_stop(&supervisor->patience);
     outbox_free(&supervisor->outbox);
@@ -139,6 +156,7 @@ bool supervisor_fork_worker(struct supervisor *supervisor, bool notices, struct 
 {
     int ends[2];
     process_protect_memory();
+    json_set_alloc_funcs(memory_raw, memory_free_wiped);
     if (!message_link(ends))
         return FAIL(error, "cannot make a socket pair: %m");
     SCOPED_FD workers_end = ends[1];
@@ -171,7 +189,7 @@ void supervisor_stop(struct supervisor *supervisor)
     if (!supervisor->worker || supervisor->stopping)
         return;
     supervisor->stopping = true;
-    tell(supervisor, SUPERVISOR_STOP, &(struct buffer){0}, -1);
+    supervisor_tell(supervisor, SUPERVISOR_STOP, &(struct buffer){0}, -1);
     timer_start(&supervisor->patience, STOP_PATIENCE_MS);
 }
 
@@ -186,32 +204,17 @@ void supervisor_free(struct supervisor *supervisor)
 
 /* What the worker is given */
 
-bool supervisor_fetch_secrets(struct supervisor *supervisor, struct error *error)
+bool supervisor_send_credentials(struct supervisor *supervisor, supervisor_masker *mask,
+                                 void *context, struct error *error)
 {
-    VECTOR_EACH (sandbox, &supervisor->gateway->sandboxes) {
-        VECTOR_EACH (credential, &sandbox->credentials) {
-            credential->real = source_fetch(credential->config, error);
-            if (!credential->real)
+    VECTOR_EACH (sandbox, &supervisor->gateway->sandboxes)
+        VECTOR_EACH (credential, &sandbox->credentials)
+            if (!mask(context, sandbox, credential,
+                      supply_of(supervisor, credential->lender)->value, error))
                 return false;
-        }
-    }
+    VECTOR_EACH (supply, &supervisor->supplies)
+        supply_announce(*supply, true);
     return true;
-}
-
-void supervisor_send_credentials(struct supervisor *supervisor)
-{
-    const struct gateway *gateway = supervisor->gateway;
-    for (uint32_t i = 0; i < gateway->sandboxes.count; i++) {
-        const credential_list *credentials = &gateway->sandboxes.items[i].credentials;
-        for (uint32_t j = 0; j < credentials->count; j++) {
-            SCOPED_BUFFER body = {.secret = true};
-            buffer_add_number(&body, i, 4);
-            buffer_add_number(&body, j, 2);
-            buffer_add_counted(&body, slice_of(credentials->items[j].mask), 2);
-            buffer_add_counted(&body, secret_reveal(credentials->items[j].real), 2);
-            tell(supervisor, SUPERVISOR_CREDENTIAL, &body, -1);
-        }
-    }
 }
 
 void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enum socket_role role,
@@ -220,7 +223,7 @@ void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enu
     SCOPED_BUFFER body = {0};
     buffer_add_number(&body, sandbox, 4);
     buffer_add_number(&body, role, 1);
-    tell(supervisor, SUPERVISOR_SOCKET, &body, fd);
+    supervisor_tell(supervisor, SUPERVISOR_SOCKET, &body, fd);
 }
 
 void supervisor_write_bundle(const struct supervisor *supervisor, struct buffer *out)

@@ -8,12 +8,16 @@
 #include "broker/authority.h"
 #include "gateway/gateway.h"
 #include "gateway/protocol.h"
+#include "gateway/supply.h"
 #include "io/outbox.h"
 
 struct supervisor {
     struct gateway *gateway;
     struct record_file record;
     struct authority *authority; /* the caller sets it, and the supervisor frees it */
+    VECTOR(struct supply *) supplies;
+    struct table supply_table; /* by the address of the secret's settings */
+    bool shares_files;         /* with its sandbox, which can change them as it can */
 
     pid_t worker; /* 0 once it has ended */
     int link;
@@ -35,10 +39,19 @@ MUST_CHECK bool supervisor_fork_worker(struct supervisor *supervisor, bool notic
                                        struct error *error);
 MUST_CHECK bool supervisor_await_worker(struct supervisor *supervisor, struct error *error);
 
-/* Runs every secret's source. The masks are the caller's to fill in. */
-MUST_CHECK bool supervisor_fetch_secrets(struct supervisor *supervisor, struct error *error);
-/* Credentials go first, so that no request is served without them. */
-void supervisor_send_credentials(struct supervisor *supervisor);
+/* Gives a credential its mask. `real` is the value at hand. */
+typedef bool supervisor_masker(void *context, const struct sandbox *sandbox,
+                               struct credential *credential, const struct secret *real,
+                               struct error *error);
+
+/* After supplies_open(). Credentials go first, so that no request is served without them. */
+MUST_CHECK bool supervisor_send_credentials(struct supervisor *supervisor, supervisor_masker *mask,
+                                            void *context, struct error *error);
+
+/* Takes over `fd`, which may be -1. */
+void supervisor_tell(struct supervisor *supervisor, enum supervisor_message type,
+                     const struct buffer *body, int fd);
+
 /* Takes over `fd`. */
 void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enum socket_role role,
                             int fd);

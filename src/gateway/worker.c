@@ -49,11 +49,21 @@ static void ask_for_certificate(void *context, const struct host *host, uint16_t
     tell(tenant->worker, WORKER_CERTIFICATE, buffer_slice(&body));
 }
 
+static void ask_for_credential(void *context, size_t index)
+{
+    struct tenant *tenant = context;
+    SCOPED_BUFFER body = {0};
+    buffer_add_number(&body, tenant->index, 4);
+    buffer_add_number(&body, (uint32_t)index, 2);
+    tell(tenant->worker, WORKER_CREDENTIAL, buffer_slice(&body));
+}
+
 /* Tenants */
 
 struct tenant *worker_tenant(struct worker *worker, uint32_t index)
 {
     static const credential_list NO_CREDENTIALS;
+    static const struct proxy_requests REQUESTS = {ask_for_certificate, ask_for_credential};
     struct gateway *gateway = worker->gateway;
     const struct sandbox *sandbox = NULL;
     if (index < gateway->sandboxes.count)
@@ -73,7 +83,7 @@ struct tenant *worker_tenant(struct worker *worker, uint32_t index)
     view_init(&tenant->view, sandbox ? sandbox->rules : NULL, &gateway->guard,
               &gateway->config->upstream.parent, audit, worker->resolver);
     proxy_init(&tenant->proxy, &tenant->view, &worker->tls,
-               sandbox ? &sandbox->credentials : &NO_CREDENTIALS, ask_for_certificate, tenant);
+               sandbox ? &sandbox->credentials : &NO_CREDENTIALS, &REQUESTS, tenant);
     visitors_init(&tenant->visitors, &tenant->proxy);
     return tenant;
 }
@@ -91,13 +101,28 @@ static void free_tenant(struct tenant *tenant)
 
 /* The supervisor's messages */
 
+static int64_t read_time(struct reader *body)
+{
+    uint64_t high = reader_number(body, 4);
+    return (int64_t)(high << 32 | reader_number(body, 4));
+}
+
 static void take_credential(struct worker *worker, struct reader *body, int fd)
 {
     struct gateway *gateway = worker->gateway;
-    struct sandbox *sandbox = &gateway->sandboxes.items[reader_number(body, 4)];
-    struct credential *credential = &sandbox->credentials.items[reader_u16(body)];
-    credential->mask = arena_text(&gateway->arena, reader_counted(body, 2));
-    credential->real = secret_create(reader_counted(body, 2));
+    uint32_t sandbox = reader_number(body, 4);
+    struct credential *credential =
+        &gateway->sandboxes.items[sandbox].credentials.items[reader_u16(body)];
+    credential->valid_until = read_time(body);
+    credential->fresh_until = read_time(body);
+    credential->asked = false;
+    struct slice mask = reader_counted(body, 2), value = reader_counted(body, 2);
+    if (!credential->mask)
+        credential_set_mask(credential, arena_text(&gateway->arena, mask));
+    if (value.size)
+        credential_set_value(credential, value);
+    if (worker->tenants[sandbox])
+        proxy_credential_came(&worker->tenants[sandbox]->proxy, credential);
 }
 
 static void take_socket(struct worker *worker, struct reader *body, int fd)

@@ -12,6 +12,7 @@
 
 enum git_endpoint {
     GIT_NOT_GIT,
+    GIT_DUMB, /* a file of a repository, as the older protocol fetches it; never exact */
     GIT_DISCOVERY,
     GIT_UPLOAD_PACK,
     GIT_RECEIVE_PACK,

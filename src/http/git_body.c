@@ -177,7 +177,10 @@ const char *git_read_negotiation(struct slice body)
             return "it is not in git's framing";
         slice_split(text, ' ', &word, &rest);
         slice_split(word, '=', &word, &rest);
-        if (!slice_among(word, WORDS))
+        bool names_object =
+            slice_is(word, "want") || slice_is(word, "have") || slice_is(word, "shallow");
+        slice_split(slice_skip(text, word.size + 1), ' ', &text, &rest);
+        if (!slice_among(word, WORDS) || (names_object && !is_object_name(text)))
             return "it holds a line that is no part of a fetch";
     }
     return NULL;
@@ -189,8 +192,8 @@ const char *git_read_lfs_batch(struct git_request *git, struct slice body)
     const char *operation = "";
     /* Any other key could be `operation` to a parser that ignores case. */
     if (root &&
-        json_unpack(root, "{s:s, s:o, s?o, s?o, s?o !}", "operation", &operation, "objects",
-                    &ignored, "transfers", &ignored, "ref", &ignored, "hash_algo", &ignored) == 0)
+        json_unpack(root, "{s:s, s:[*], s?o, s?o, s?o !}", "operation", &operation, "objects",
+                    "transfers", &ignored, "ref", &ignored, "hash_algo", &ignored) == 0)
         git->operation = strcmp(operation, "download") == 0 ? GIT_FETCH
                          : strcmp(operation, "upload") == 0 ? GIT_PUSH
                                                             : GIT_UNDECIDED;

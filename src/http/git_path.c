@@ -65,6 +65,26 @@ static size_t recognize_lfs(struct git_request *git, struct search *search, bool
     return 0;
 }
 
+static size_t recognize_dumb(struct git_request *git, struct search *search)
+{
+    static const char *const FILES[][2] = {
+        {"head"}, {"packed-refs"}, {"info", "refs"}, {"objects", "*"}, {"refs", "*"}};
+    const slice_list *path = search->path;
+    for (size_t i = 1; i < path->count; i++) {
+        for (size_t j = 0; j < COUNT_OF(FILES); j++) {
+            bool ends_well =
+                FILES[j][1] ? i + 1 < path->count &&
+                                  slice_glob_caseless(slice_of(FILES[j][1]), path->items[i + 1])
+                            : i + 1 == path->count;
+            if (ends_well && slice_is_caseless(path->items[i], FILES[j][0])) {
+                *git = (struct git_request){GIT_DUMB, GIT_FETCH};
+                return i;
+            }
+        }
+    }
+    return 0;
+}
+
 static struct segments name_repository(struct arena *arena, struct search *search, size_t count)
 {
     slice_list name = {0};
@@ -87,6 +107,8 @@ static bool is_as_git_sends(const struct git_request *git, const struct http_mes
 {
     struct slice query = url_query(request->target);
     switch (git->endpoint) {
+    case GIT_DUMB:
+        return false;
     case GIT_DISCOVERY:
         return slice_is(request->method, "GET") && request->framing == HTTP_NO_BODY &&
                slice_is(query, git->operation == GIT_PUSH ? "service=git-receive-pack"
@@ -109,6 +131,8 @@ struct git_request git_recognize(struct arena *arena, const struct http_message 
         search.exact = true;
         count = recognize_lfs(&git, &search, fetches_only);
     }
+    if (!git.endpoint)
+        count = recognize_dumb(&git, &search);
     if (!git.endpoint)
         return git;
 

@@ -105,17 +105,25 @@ static enum graphql_operation operation_begun_by(struct slice token)
     return slice_is(token, "{") || slice_is(token, "fragment") ? GRAPHQL_QUERY : GRAPHQL_NONE;
 }
 
-enum graphql_operation graphql_read_document(struct slice document)
+static enum graphql_operation read_definitions(struct lexer *lexer)
 {
-    struct lexer lexer = {document};
     enum graphql_operation strongest = GRAPHQL_NONE;
-    for (struct slice token; (token = next_token(&lexer)).size;) {
+    for (struct slice token; (token = next_token(lexer)).size;) {
         enum graphql_operation operation = operation_begun_by(token);
-        if (!operation || !skip_definition(&lexer, token))
+        if (!operation || !skip_definition(lexer, token))
             return strongest == GRAPHQL_MUTATION ? strongest : GRAPHQL_NONE;
         strongest = operation > strongest ? operation : strongest;
     }
-    return lexer.doubtful && strongest != GRAPHQL_MUTATION ? GRAPHQL_NONE : strongest;
+    return strongest;
+}
+
+enum graphql_operation graphql_read_document(struct slice document)
+{
+    struct lexer lexer = {document};
+    enum graphql_operation operation = read_definitions(&lexer);
+    if (lexer.doubtful)
+        return slice_glob(SLICE("*mutation*{*}*"), document) ? GRAPHQL_MUTATION : GRAPHQL_NONE;
+    return operation;
 }
 
 /* Any other key may name a stored document, or be `query` to a parser that ignores case. */
@@ -134,7 +142,8 @@ static enum graphql_operation read_request(json_t *request)
 enum graphql_operation graphql_read_json(struct slice body)
 {
     json_t *root =
-        json_loadb(body.data, body.size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+        json_loadb(body.data, body.size,
+                   JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
     enum graphql_operation strongest = json_is_object(root) ? read_request(root) : GRAPHQL_NONE;
     for (size_t i = 0; i < json_array_size(root); i++) {
         enum graphql_operation operation = read_request(json_array_get(root, i));

@@ -20,9 +20,11 @@ static const char *read_framing(struct http_message *message, bool ends)
     struct slice length = http_get(&message->fields, "content-length");
     if (length.data && !slice_to_number(length, INT64_MAX, &message->length))
         return "its Content-Length is not a plain number";
-    message->framing = ends || (length.data && !message->length) ? HTTP_NO_BODY
-                       : length.data                             ? HTTP_SIZED
-                                                                 : HTTP_CHUNKED;
+    /* A response that is empty may still have trailers. */
+    bool empty_request = length.data && !message->length && !message->status;
+    message->framing = ends || empty_request ? HTTP_NO_BODY
+                       : length.data         ? HTTP_SIZED
+                                             : HTTP_CHUNKED;
     return NULL;
 }
 

@@ -3,15 +3,6 @@
 #include "base/inflater.h"
 #include "http/url.h"
 
-/* CGI and its heirs turn a header's hyphens into underscores, so the two are one. */
-static bool header_is(struct slice name, const char *wanted)
-{
-    for (size_t i = 0; i < name.size; i++)
-        if ((name.data[i] == '_' ? '-' : ascii_lower(name.data[i])) != wanted[i])
-            return false;
-    return wanted[name.size] == '\0';
-}
-
 static void note_override(struct intent *intent, const char *name)
 {
     if (!intent->override)
@@ -32,7 +23,7 @@ static void find_overrides(struct arena *arena, struct intent *intent)
 
     VECTOR_EACH (field, &intent->request->fields) {
         for (size_t i = 0; i < COUNT_OF(HEADERS); i++) {
-            if (!header_is(field->name, HEADERS[i].name))
+            if (!http_name_may_be(field->name, HEADERS[i].name))
                 continue;
             note_override(intent, HEADERS[i].name);
             intent->path.astray |= HEADERS[i].of_path;
@@ -93,19 +84,23 @@ static bool has_type(const struct http_message *request, const char *wanted)
            (!parameters.size || slice_is_caseless(parameters, "charset=utf-8"));
 }
 
-static const char *inflate_whole(struct slice packed, struct buffer *out)
+/* Of a push, only as much as holds its commands. Returns PARSE_DONE if it has all that it needs. */
+static enum parse unpack(struct git_request *git, struct slice packed, struct buffer *out)
 {
-    enum { STEP = 256 * 1024 };
+    enum { STEP = 64 * 1024 };
     struct inflater *inflater = inflater_create();
     enum parse parsed;
     size_t before;
+    git->scanned = 0;
     do {
         before = buffer_size(out);
         parsed = inflater_run(inflater, &packed, out, STEP);
+        if (git->endpoint == GIT_RECEIVE_PACK && git_commands_arrived(git, buffer_slice(out)))
+            parsed = PARSE_DONE;
     } while (parsed == PARSE_MORE && buffer_size(out) > before &&
              buffer_size(out) <= INTENT_BODY_LIMIT);
     inflater_free(inflater);
-    return parsed == PARSE_DONE ? NULL : "its gzip is damaged, or unpacks to more than 16 MiB";
+    return buffer_size(out) > INTENT_BODY_LIMIT ? PARSE_BAD : parsed;
 }
 
 static const char *read_graphql(struct intent *intent, struct slice body)
@@ -119,26 +114,14 @@ static const char *read_graphql(struct intent *intent, struct slice body)
     return intent->graphql ? NULL : "it does not hold a plain GraphQL document";
 }
 
-static const char *read_body(struct arena *arena, struct intent *intent, struct slice body)
+static const char *read_plain_body(struct arena *arena, struct intent *intent, struct slice body)
 {
-    const struct http_message *request = intent->request;
     struct git_request *git = &intent->git;
     const char *git_type = git_body_type(git->endpoint);
-    if (git_type && !has_type(request, git_type))
+    if (!body.size)
+        return "it is empty";
+    if (git_type && !has_type(intent->request, git_type))
         return "its Content-Type is not git's";
-
-    SCOPED_BUFFER inflated = {0};
-    size_t encodings = http_count(&request->fields, "content-encoding");
-    if (encodings) {
-        if (git->endpoint != GIT_UPLOAD_PACK || encodings > 1 ||
-            !slice_is_caseless(http_get(&request->fields, "content-encoding"), "gzip"))
-            return "it is compressed";
-        const char *problem = inflate_whole(body, &inflated);
-        if (problem)
-            return problem;
-        body = buffer_slice(&inflated);
-    }
-
     switch (git->endpoint) {
     case GIT_UPLOAD_PACK:
         return git_read_negotiation(body);
@@ -151,15 +134,42 @@ static const char *read_body(struct arena *arena, struct intent *intent, struct 
     }
 }
 
+static bool conclude(struct intent *intent, const char *problem)
+{
+    intent->body_problem = problem;
+    intent->body_read = true;
+    return true;
+}
+
+/* It is unpacked from its start each time, so it is tried again only once it has doubled. */
+static bool read_packed_body(struct arena *arena, struct intent *intent, struct slice body,
+                             bool whole)
+{
+    const http_fields *fields = &intent->request->fields;
+    bool is_push = intent->git.endpoint == GIT_RECEIVE_PACK;
+    if ((!is_push && intent->git.endpoint != GIT_UPLOAD_PACK) ||
+        http_count(fields, "content-encoding") > 1 ||
+        !slice_is_caseless(http_get(fields, "content-encoding"), "gzip"))
+        return conclude(intent, "it is compressed");
+    if (!whole && (!is_push || body.size < 2 * intent->tried_size))
+        return false;
+
+    SCOPED_BUFFER plain = {0};
+    enum parse unpacked = unpack(&intent->git, body, &plain);
+    intent->tried_size = body.size;
+    if (unpacked == PARSE_DONE)
+        return conclude(intent, read_plain_body(arena, intent, buffer_slice(&plain)));
+    return (whole || unpacked == PARSE_BAD) &&
+           conclude(intent, "its gzip is damaged, or unpacks to more than 16 MiB");
+}
+
 bool intent_read_body(struct arena *arena, struct intent *intent, struct slice body, bool whole)
 {
-    bool is_push = intent->git.endpoint == GIT_RECEIVE_PACK;
-    if (is_push && git_commands_arrived(&intent->git, body))
+    if (body.size > INTENT_BODY_LIMIT)
+        return conclude(intent, "it is larger than 16 MiB");
+    if (http_find(&intent->request->fields, "content-encoding"))
+        return read_packed_body(arena, intent, body, whole);
+    if (intent->git.endpoint == GIT_RECEIVE_PACK && git_commands_arrived(&intent->git, body))
         whole = true;
-    else if (body.size > INTENT_BODY_LIMIT)
-        intent->body_problem = "it is larger than 16 MiB";
-    if (whole && !intent->body_problem)
-        intent->body_problem = read_body(arena, intent, body);
-    intent->body_read = whole || intent->body_problem;
-    return intent->body_read;
+    return whole && conclude(intent, read_plain_body(arena, intent, body));
 }

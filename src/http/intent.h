@@ -23,6 +23,7 @@ struct intent {
     struct git_request git;
     enum graphql_operation graphql;
 
+    size_t tried_size; /* of a compressed body, when it was last not enough */
     bool body_read;
     const char *body_problem; /* why it made no sense, if it did not */
 };

@@ -66,6 +66,19 @@ bool http_is_field_text(struct slice text)
     return true;
 }
 
+static char fold_name(char c)
+{
+    return (char)(c == '_' ? '-' : ascii_lower(c));
+}
+
+bool http_name_may_be(struct slice name, const char *wanted)
+{
+    for (size_t i = 0; i < name.size; i++)
+        if (fold_name(name.data[i]) != fold_name(wanted[i]))
+            return false;
+    return wanted[name.size] == '\0';
+}
+
 /* RFC 9110, section 7.6.1. */
 bool http_is_hop_field(struct slice name)
 {

@@ -22,7 +22,7 @@ enum http_version { HTTP_1_0, HTTP_1_1, HTTP_2 };
 
 enum http_framing {
     HTTP_NO_BODY,
-    HTTP_SIZED,       /* `length` bytes, more than none */
+    HTTP_SIZED,       /* `length` bytes; in a request, more than none */
     HTTP_CHUNKED,     /* of unknown length, with a marked end and perhaps trailers */
     HTTP_UNTIL_CLOSE, /* ends with the connection */
 };
@@ -62,6 +62,9 @@ bool http_list_has(struct slice list, const char *token);
 bool http_is_token(struct slice text);
 /* Whether `text` is free of control characters other than the tab. */
 bool http_is_field_text(struct slice text);
+
+/* Whether some server would take the header for `wanted`: CGI makes - and _ the same. */
+bool http_name_may_be(struct slice name, const char *wanted);
 
 /* Whether the field always concerns only one hop. */
 bool http_is_hop_field(struct slice name);

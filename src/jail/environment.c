@@ -143,8 +143,10 @@ enum inheritance environment_judge(const struct policy *policy, struct slice nam
                                    struct slice value)
 {
     VECTOR_EACH (secret, &policy->secrets)
-        if (slice_is(name, secret->name) ||
-            (secret->source == SOURCE_ENV && slice_is(name, secret->source_name)))
+        if (slice_is(name, secret->name))
+            return WITHHOLD;
+    VECTOR_EACH (variable, &policy->run.secret_variables)
+        if (slice_is(name, *variable))
             return WITHHOLD;
     if (is_proxy_setting(name))
         return WITHHOLD;

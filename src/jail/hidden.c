@@ -123,9 +123,15 @@ void hidden_plan(struct arena *arena, const struct policy *policy, const text_li
                  struct hidden *hidden)
 {
     *hidden = (struct hidden){0};
-    VECTOR_EACH (secret, &policy->secrets)
-        if (secret->source == SOURCE_FILE)
-            seal(arena, hidden, secret->source_name);
+    VECTOR_EACH (path, &policy->run.secret_files)
+        seal(arena, hidden, *path);
+    VECTOR_EACH (path, &policy->run.mask) {
+        const char *folder =
+            path_real(arena, *path) ? path_real(arena, path_folder(arena, *path)) : NULL;
+        add_once(arena, folder ? &hidden->masked : &hidden->missing,
+                 folder ? arena_printf(arena, "%s/%s", folder, path_name(*path)) : *path);
+        seal(arena, hidden, *path);
+    }
     VECTOR_EACH (path, &policy->run.hide) {
         const char *real = path_real(arena, *path);
         add_once(arena, real ? &hidden->covered : &hidden->missing, real ? real : *path);

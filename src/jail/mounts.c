@@ -118,8 +118,13 @@ static bool rebuild(const struct mounts *mounts, const char *staged, const char 
 static bool seal(struct mounts *mounts, const char *path)
 {
     SCOPED_ARENA arena = {0};
-    return rebuild(mounts, new_stage_name(mounts, &arena), path_folder(&arena, path),
-                   path_name(path));
+    const char *staged = new_stage_name(mounts, &arena);
+    VECTOR_EACH (masked, &mounts->hidden->masked)
+        if (strcmp(*masked, path) == 0 &&
+            !stage_empty(mounts, &arena, arena_printf(&arena, "%s/%s", staged, path_name(path)),
+                         false))
+            return false;
+    return rebuild(mounts, staged, path_folder(&arena, path), path_name(path));
 }
 
 /* dnotify, because closing an inotify descriptor would add some 10 ms to every run. */

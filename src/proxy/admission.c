@@ -1,10 +1,12 @@
 /* From a request's head to its departure: where it goes, whether it may, and what it carries. */
 #include "proxy/admission.h"
 
+#include "base/clock.h"
 #include "http/url.h"
 #include "proxy/answer.h"
 #include "proxy/origin.h"
 #include "proxy/route.h"
+#include "proxy/sieve.h"
 
 /* Of all the bodies that one sandbox has the gateway hold at once. */
 enum { HELD_LIMIT = 4 * INTENT_BODY_LIMIT };
@@ -76,21 +78,114 @@ static enum reason find_destination(struct exchange *exchange, struct buffer *de
     return reason;
 }
 
-/* The decision */
+/* The broker */
+
+struct loan_terms admission_terms(const struct exchange *exchange)
+{
+    return (struct loan_terms){exchange->connection->proxy->credentials, &exchange->host,
+                               exchange->port, exchange->tls, &exchange->intent};
+}
+
+void admission_refuse_loan(struct exchange *exchange, const struct loan *loan)
+{
+    if (reason_refuses(loan->reason))
+        exchange->decision = (struct decision){loan->reason, loan->rule};
+    exchange_refuse(exchange, loan->reason, loan->detail);
+}
+
+static void await_credential(struct exchange *exchange, struct credential *credential)
+{
+    struct proxy *proxy = exchange->connection->proxy;
+    exchange->awaited = credential;
+    TAILQ_INSERT_TAIL(&proxy->borrowers, exchange, borrower_link);
+    if (!credential->asked)
+        proxy->requests->credential(proxy->context,
+                                    (size_t)(credential - proxy->credentials->items));
+    credential->asked = true;
+}
+
+void admission_stop_waiting(struct exchange *exchange)
+{
+    if (exchange->awaited)
+        TAILQ_REMOVE(&exchange->connection->proxy->borrowers, exchange, borrower_link);
+    exchange->awaited = NULL;
+}
+
+static void take_loan(struct exchange *exchange)
+{
+    const struct loan *loan = &exchange->loan;
+    exchange->outgoing = &exchange->loan.request;
+    VECTOR_EACH (name, &loan->used)
+        *VECTOR_ADD(&exchange->arena, &exchange->secrets) = *name;
+    if (loan->misused)
+        exchange->detail = arena_printf(
+            &exchange->arena, "it carries the mask of %s, which is for other hosts", loan->misused);
+    if (loan->scrubs)
+        exchange->sieve = sieve_create(exchange);
+}
+
+/* Returns whether the request is ready to leave. If not, it is refused, or this will run again. */
+static bool borrow(struct exchange *exchange)
+{
+    struct loan_terms terms = admission_terms(exchange);
+    struct loan *loan = &exchange->loan;
+    if (exchange->ended[SIDE_CLIENT] && buffer_size(&exchange->held) <= INTENT_BODY_LIMIT) {
+        terms.body_state = LOAN_BODY_WHOLE;
+        terms.body = buffer_slice(&exchange->held);
+    } else if (buffer_size(&exchange->held) > INTENT_BODY_LIMIT ||
+               exchange->request.length > INTENT_BODY_LIMIT) {
+        terms.body_state = LOAN_BODY_TOO_LARGE;
+    }
+    loan_make(loan, &terms, exchange->lent_at);
+    exchange->findings |= loan->findings;
+
+    if (loan->reason != REASON_ALLOWED)
+        admission_refuse_loan(exchange, loan);
+    else if (loan->needs_body)
+        exchange_hold_body(exchange);
+    else if (loan->out_of_date)
+        await_credential(exchange, loan->out_of_date);
+    else
+        return true;
+    return false;
+}
 
 static void depart(struct exchange *exchange)
 {
-    struct proxy *proxy = exchange->connection->proxy;
-    if (host_is_gateway(&exchange->host)) {
-        exchange_answer(exchange, answer_inquiry(&exchange->arena, proxy->view, &exchange->intent,
-                                                 &exchange->response));
-        return;
+    if (exchange->connection->proxy->credentials->count) {
+        if (!borrow(exchange))
+            return;
+        take_loan(exchange);
     }
-    if (exchange->tls)
-        swap_request(&exchange->arena, proxy->credentials, &exchange->host, exchange->port,
-                     &exchange->request, &exchange->secrets);
     timer_start(&exchange->record_timer, CONNECTION_RECORD_BY_MS);
     origin_find(exchange);
+}
+
+/* One that has to wait again goes to the back, for another credential. */
+void proxy_credential_came(struct proxy *proxy, const struct credential *credential)
+{
+    for (struct exchange *exchange = TAILQ_FIRST(&proxy->borrowers), *next; exchange;
+         exchange = next) {
+        next = TAILQ_NEXT(exchange, borrower_link);
+        if (exchange->awaited == credential) {
+            admission_stop_waiting(exchange);
+            depart(exchange);
+        }
+    }
+}
+
+/* The rules */
+
+static void admit(struct exchange *exchange)
+{
+    exchange->admitted = true;
+    exchange->lent_at = clock_milliseconds();
+    if (host_is_gateway(&exchange->host))
+        exchange_answer(exchange,
+                        answer_inquiry(&exchange->arena, exchange->connection->proxy->view,
+                                       &exchange->intent, &exchange->response));
+    else
+        depart(exchange);
 }
 
 static void decide(struct exchange *exchange)
@@ -105,7 +200,7 @@ static void decide(struct exchange *exchange)
         if (!intent_has_body(&exchange->intent))
             admission_read_body(exchange, true);
     } else if (decision_allows(&exchange->decision)) {
-        depart(exchange);
+        admit(exchange);
     } else {
         exchange_refuse(exchange, exchange->decision.reason, NULL);
     }
@@ -115,6 +210,11 @@ void admission_read_body(struct exchange *exchange, bool whole)
 {
     if (exchange->connection->proxy->held_bytes > HELD_LIMIT) {
         exchange_refuse(exchange, REASON_UNREADABLE_BODY, "too many are waiting to be checked");
+    } else if (exchange->admitted) {
+        if (!whole && buffer_size(&exchange->held) <= INTENT_BODY_LIMIT)
+            return;
+        exchange->body = BODY_FORWARDED;
+        admit(exchange);
     } else if (intent_read_body(&exchange->arena, &exchange->intent, buffer_slice(&exchange->held),
                                 whole)) {
         exchange->body = BODY_FORWARDED;

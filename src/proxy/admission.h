@@ -8,3 +8,10 @@ void admission_begin(struct exchange *exchange);
 
 /* More of a held body has come. */
 void admission_read_body(struct exchange *exchange, bool whole);
+
+/* The exchange is over, and waits for no credential any more. */
+void admission_stop_waiting(struct exchange *exchange);
+
+/* For asking the broker about the exchange, and for when it says no. */
+struct loan_terms admission_terms(const struct exchange *exchange);
+void admission_refuse_loan(struct exchange *exchange, const struct loan *loan);

@@ -5,6 +5,8 @@
 #include "proxy/admission.h"
 #include "proxy/answer.h"
 #include "proxy/origin.h"
+#include "proxy/sieve.h"
+#include "proxy/sieve_websocket.h"
 
 /* An origin that is shutting down may turn a request away, and so may the next one tried. */
 enum { RETRY_LIMIT = 3 };
@@ -12,6 +14,12 @@ enum { RETRY_LIMIT = 3 };
 static enum side other(enum side side)
 {
     return side == SIDE_CLIENT ? SIDE_ORIGIN : SIDE_CLIENT;
+}
+
+/* Where what is read from one side goes. */
+static struct leg *receiver(const struct exchange *exchange, enum side from)
+{
+    return from == SIDE_ORIGIN && exchange->sieve ? exchange->sieve : exchange->legs[other(from)];
 }
 
 /* The record */
@@ -32,6 +40,7 @@ static struct record describe(const struct exchange *exchange)
     record.request = exchange->request.method.size ? &exchange->request : NULL;
     record.status = exchange->status;
     record.secrets = exchange->secrets;
+    record.findings = exchange->findings;
     return record;
 }
 
@@ -59,6 +68,7 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
 {
     struct exchange *exchange = NEW(struct exchange);
     exchange->connection = connection;
+    exchange->outgoing = &exchange->request;
     exchange->legs[SIDE_CLIENT] = client;
     client->exchange = exchange;
     timer_init(&exchange->record_timer, on_record_due, exchange);
@@ -71,6 +81,16 @@ static void release_held(struct exchange *exchange)
     buffer_free(&exchange->held);
 }
 
+static void release_sieve(struct exchange *exchange)
+{
+    if (!exchange->sieve)
+        return;
+    if (sieve_found_secret(exchange->sieve))
+        exchange->findings |= FOUND(SECRET_ECHO);
+    sieve_free(exchange->sieve);
+    exchange->sieve = NULL;
+}
+
 static void release_origin(struct exchange *exchange)
 {
     struct leg *origin = exchange->legs[SIDE_ORIGIN];
@@ -78,6 +98,8 @@ static void release_origin(struct exchange *exchange)
     if (origin)
         origin->operations->detach(origin, STREAM_CLOSED);
     origin_stop_waiting(exchange);
+    admission_stop_waiting(exchange);
+    release_sieve(exchange);
     release_held(exchange);
 }
 
@@ -98,7 +120,7 @@ void exchange_close(struct exchange *exchange)
     exchange->connection->bytes_in += exchange->bytes[SIDE_ORIGIN];
     exchange->legs[SIDE_CLIENT]->exchange = NULL;
     timer_stop(&exchange->record_timer);
-    swap_wipe(&exchange->request);
+    loan_free(&exchange->loan);
     arena_free(&exchange->arena);
     free(exchange);
 }
@@ -168,9 +190,10 @@ void exchange_hold_body(struct exchange *exchange)
 {
     struct leg *client = exchange->legs[SIDE_CLIENT];
     exchange->body = BODY_HELD;
-    if (!slice_is_caseless(http_get(&exchange->request.fields, "expect"), "100-continue"))
+    if (exchange->continued ||
+        !slice_is_caseless(http_get(&exchange->request.fields, "expect"), "100-continue"))
         return;
-    http_remove(&exchange->request.fields, SLICE("expect"));
+    exchange->continued = true;
     client->operations->head(
         client, &(struct http_message){.status = 100, .phrase = slice_of(http_phrase(100))});
 }
@@ -183,9 +206,11 @@ void exchange_attach(struct exchange *exchange, struct leg *origin, const struct
     if (address)
         exchange->address = *address;
     origin->exchange = exchange;
-    origin->operations->head(origin, &exchange->request);
-    if (buffer_size(&exchange->held))
-        origin->operations->data(origin, buffer_slice(&exchange->held));
+    origin->operations->head(origin, exchange->outgoing);
+    struct slice body =
+        exchange->loan.body.size ? exchange->loan.body : buffer_slice(&exchange->held);
+    if (body.size)
+        origin->operations->data(origin, body);
     release_held(exchange);
     if (exchange->ended[SIDE_CLIENT])
         origin->operations->end(origin, &exchange->request_trailers);
@@ -194,23 +219,32 @@ void exchange_attach(struct exchange *exchange, struct leg *origin, const struct
 
 /* The response */
 
+void exchange_send_head(struct exchange *exchange, const struct http_message *response)
+{
+    struct leg *client = exchange->legs[SIDE_CLIENT];
+    if (response->status >= 200 || response->status == 101)
+        exchange->status = response->status;
+    if (response->status != 100 || !exchange->continued)
+        client->operations->head(client, response);
+}
+
 void exchange_respond(struct exchange *exchange)
 {
     struct http_message *response = &exchange->response;
-    struct leg *client = exchange->legs[SIDE_CLIENT];
     if (response->status == 101)
         exchange->ended[SIDE_CLIENT] = false;
     else
         response->upgrade = (struct slice){0};
-    if (response->status >= 200 || response->status == 101)
-        exchange->status = response->status;
     response->close = false;
-    client->operations->head(client, response);
+    if (exchange->sieve)
+        exchange->sieve->operations->head(exchange->sieve, response);
+    else
+        exchange_send_head(exchange, response);
 }
 
 void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *loss)
 {
-    struct leg *client = exchange->legs[SIDE_CLIENT];
+    struct leg *client = receiver(exchange, SIDE_ORIGIN);
     exchange->legs[SIDE_ORIGIN] = NULL;
     if (exchange->ended[SIDE_ORIGIN]) {
         if (!exchange->ended[SIDE_CLIENT])
@@ -219,7 +253,13 @@ void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *l
                origin_may_replay(&exchange->request)) {
         exchange->retries++;
         origin_find(exchange);
+    } else if (loss->unprocessed && exchange->legs[SIDE_CLIENT]->operations->turn_away) {
+        exchange->decision.reason = loss->reason;
+        exchange->detail = "it turned the request away, and the client was told to try again";
+        exchange->legs[SIDE_CLIENT]->operations->turn_away(exchange->legs[SIDE_CLIENT]);
     } else {
+        if (loss->reason == REASON_ALLOWED && exchange->sieve)
+            sieve_flush(exchange->sieve);
         fail(exchange, loss->reason, loss->detail, loss->how);
     }
 }
@@ -228,7 +268,7 @@ void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *l
 
 bool exchange_may_send(struct exchange *exchange, enum side from)
 {
-    const struct leg *to = exchange->legs[other(from)];
+    const struct leg *to = receiver(exchange, from);
     bool stays_here = from == SIDE_CLIENT && exchange->body != BODY_FORWARDED;
     exchange->blocked[from] = !stays_here && (!to || to->operations->full(to));
     return !exchange->blocked[from];
@@ -236,9 +276,11 @@ bool exchange_may_send(struct exchange *exchange, enum side from)
 
 void exchange_data(struct exchange *exchange, enum side from, struct slice bytes)
 {
-    struct leg *to = exchange->legs[other(from)];
+    struct leg *to = receiver(exchange, from);
     exchange->bytes[from] += bytes.size;
-    if (to) {
+    if (to && from == SIDE_CLIENT && exchange->sieve && sieve_websocket(exchange->sieve)) {
+        websocket_sieve_swap(sieve_websocket(exchange->sieve), bytes);
+    } else if (to) {
         to->operations->data(to, bytes);
     } else if (exchange->body == BODY_HELD) {
         buffer_add(&exchange->held, bytes);
@@ -249,7 +291,7 @@ void exchange_data(struct exchange *exchange, enum side from, struct slice bytes
 
 void exchange_end(struct exchange *exchange, enum side from, const http_fields *trailers)
 {
-    struct leg *to = exchange->legs[other(from)];
+    struct leg *to = receiver(exchange, from);
     exchange->ended[from] = true;
     if (from == SIDE_CLIENT)
         exchange->request_trailers = *trailers;
@@ -264,6 +306,8 @@ void exchange_end(struct exchange *exchange, enum side from, const http_fields *
 void exchange_drained(struct exchange *exchange, enum side side)
 {
     struct leg *reader = exchange->legs[other(side)];
+    if (side == SIDE_CLIENT && exchange->sieve)
+        sieve_drained(exchange->sieve);
     if (reader && exchange->blocked[other(side)] && exchange_may_send(exchange, other(side)))
         reader->operations->resume(reader);
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "broker/loan.h"
 #include "proxy/connection.h"
 
 enum side { SIDE_CLIENT, SIDE_ORIGIN };
@@ -28,6 +29,8 @@ struct leg_operations {
     void (*resume)(struct leg *leg);
     /* To the client: no more will come or be taken. To the origin: the exchange is over. */
     void (*detach)(struct leg *leg, enum stream_end how);
+    /* Tells a client that its request had no effect, and may be sent again. NULL if it cannot. */
+    void (*turn_away)(struct leg *leg);
 };
 
 struct leg {
@@ -49,6 +52,16 @@ struct exchange {
     struct intent intent;
     enum { BODY_FORWARDED, BODY_HELD, BODY_DISCARDED } body;
     struct buffer held;
+    bool continued; /* the gateway itself told the client to go on */
+
+    /* What the broker makes of it. */
+    bool admitted;
+    struct loan loan;
+    struct http_message *outgoing; /* the loan's request, or `request` itself */
+    int64_t lent_at;
+    const struct credential *awaited;
+    TAILQ_ENTRY(exchange) borrower_link;
+    struct leg *sieve; /* if the response is scrubbed */
 
     /* Where the request goes. */
     struct host host;
@@ -66,6 +79,7 @@ struct exchange {
     struct address address;
     const char *detail;
     text_list secrets;
+    finding_set findings;
     unsigned status; /* of the final response, once its head is sent */
     uint64_t bytes[2];
     struct timer record_timer;
@@ -96,10 +110,14 @@ void exchange_drained(struct exchange *exchange, enum side side);
 void exchange_attach(struct exchange *exchange, struct leg *origin, const struct address *address);
 void exchange_respond(struct exchange *exchange);
 
+/* Sends the client a head of the origin's, as it now is. */
+void exchange_send_head(struct exchange *exchange, const struct http_message *response);
+
 struct origin_loss {
     enum reason reason;
     const char *detail;
     enum stream_end how;
+    bool unprocessed; /* the origin says that it did nothing with the request */
     bool stale; /* a connection that had served before closed without a byte of this response */
 };
 

@@ -29,6 +29,8 @@ void http2_leg_free(struct http2_leg *leg, uint32_t code)
         nghttp2_session_set_stream_user_data(session->engine, leg->id, NULL);
     if (leg->id > 0 && !leg->closed)
         nghttp2_submit_rst_stream(session->engine, 0, leg->id, code);
+    if (leg->lingering)
+        timer_stop(&leg->linger);
     if (leg->due)
         TAILQ_REMOVE(&session->due, leg, due_link);
     LIST_REMOVE(leg, link);

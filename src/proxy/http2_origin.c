@@ -31,6 +31,7 @@ static void update_offer(struct http2_origin *origin)
 {
     origin->retired |=
         origin->session.over || !nghttp2_session_check_request_allowed(origin->session.engine);
+    origin->origin.busy = origin->session.leg_count > 0;
     origin_offer(&origin->origin, !origin->retired && has_room(origin));
 }
 
@@ -90,6 +91,7 @@ static void lose(struct http2_leg *leg)
                   : session->over ? session->stream->problem
                                   : nghttp2_http2_strerror(leg->close_code),
         .how = STREAM_BROKEN,
+        .unprocessed = leg->close_code == NGHTTP2_REFUSED_STREAM && !leg->blocks.count,
         .stale =
             !problem && !leg->blocks.count &&
             (leg->close_code == NGHTTP2_REFUSED_STREAM ||

@@ -6,6 +6,8 @@
 #include "proxy/admission.h"
 #include "proxy/http2_session.h"
 
+enum { LINGER_MS = 3000 };
+
 struct http2_server {
     struct http_server server;
     struct http2_session session;
@@ -31,6 +33,13 @@ static void detach(struct leg *base, enum stream_end how)
     http2_leg_resume(base);
 }
 
+static void turn_away(struct leg *base)
+{
+    struct http2_leg *leg = http2_leg_of(base);
+    nghttp2_submit_rst_stream(leg->session->engine, 0, leg->id, NGHTTP2_REFUSED_STREAM);
+    detach(base, STREAM_BROKEN);
+}
+
 static const struct leg_operations OPERATIONS = {
     .head = send_head,
     .data = http2_leg_data,
@@ -38,15 +47,44 @@ static const struct leg_operations OPERATIONS = {
     .full = http2_leg_full,
     .resume = http2_leg_resume,
     .detach = detach,
+    .turn_away = turn_away,
 };
 
-static void release(struct http2_leg *leg, uint32_t code)
+static void close_exchange(struct http2_leg *leg)
 {
     if (leg->leg.exchange) {
         server_of(leg)->exchange_count--;
         exchange_close(leg->leg.exchange);
     }
+}
+
+static void release(struct http2_leg *leg, uint32_t code)
+{
+    close_exchange(leg);
     http2_leg_free(leg, code);
+}
+
+/* RFC 9113, section 8.1: after a whole response, NO_ERROR asks the client to stop sending. */
+static void end_lingering(void *context)
+{
+    struct http2_leg *leg = context;
+    stream_wake_soon(leg->session->stream);
+    http2_leg_free(leg, NGHTTP2_NO_ERROR);
+}
+
+/* Some clients drop a response that a reset follows at once, so their upload is heard out first. */
+static void linger(struct http2_leg *leg)
+{
+    if (!leg->lingering) {
+        close_exchange(leg);
+        leg->lingering = true;
+        timer_init(&leg->linger, end_lingering, leg);
+        timer_start(&leg->linger, LINGER_MS);
+    }
+    nghttp2_session_consume_stream(leg->session->engine, leg->id, buffer_size(&leg->incoming));
+    buffer_free(&leg->incoming);
+    if (leg->closed)
+        http2_leg_free(leg, NGHTTP2_NO_ERROR);
 }
 
 static void begin_exchange(struct http2_leg *leg)
@@ -74,6 +112,10 @@ static void refuse_malformed(struct http2_leg *leg)
 
 static void attend(struct http2_leg *leg)
 {
+    if (leg->lingering) {
+        linger(leg);
+        return;
+    }
     /* A request that is reset as it arrives costs no origin anything. */
     if (!leg->leg.exchange && (leg->problem || (leg->blocks.count && !leg->closed)))
         begin_exchange(leg);
@@ -82,10 +124,11 @@ static void attend(struct http2_leg *leg)
     if (leg->problem && !leg->detached)
         refuse_malformed(leg);
 
-    /* RFC 9113, section 8.1: after a whole response, NO_ERROR asks the client to stop sending. */
     bool abandoned = leg->closed && !(leg->sent && leg->peer_ended);
-    if (abandoned || (leg->sent && leg->ending && (leg->received || leg->detached)))
+    if (abandoned || (leg->sent && leg->ending && leg->received))
         release(leg, NGHTTP2_NO_ERROR);
+    else if (leg->sent && leg->ending && leg->detached)
+        linger(leg);
     else if (leg->detached && !leg->ending && !buffer_size(&leg->outgoing) && leg->head_sent)
         release(leg, NGHTTP2_INTERNAL_ERROR);
     else if (leg->leg.exchange)

@@ -143,9 +143,7 @@ static int on_frame_not_sent(nghttp2_session *engine, const nghttp2_frame *frame
 /* Requests to origins pass through nghttp2's memory with real credentials in them. */
 static void wiping_free(void *memory, void *unused)
 {
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
+    memory_free_wiped(memory);
 }
 
 static void *plain_malloc(size_t size, void *unused)

@@ -47,6 +47,8 @@ struct http2_leg {
     bool head_sent;
     bool ending, sent; /* no more will be added, and all has been framed */
     bool detached;     /* the exchange takes no more of a client's request */
+    bool lingering;    /* it has no exchange any more, and drops what comes */
+    struct timer linger;
 
     bool closed; /* by both ends, by a reset, or with the session */
     uint32_t close_code;

@@ -61,11 +61,20 @@ bool origin_same_way(const struct origin *a, const struct origin *b)
            host_equal(&a->host, &b->host);
 }
 
+/*
+ * An origin may end an HTTP/2 connection after any request, and turn away those that came beside
+ * it. The gateway can send some of them again, and an HTTP/2 client can be told to.
+ */
+static bool survives_refusal(const struct http_message *request)
+{
+    return request->version == HTTP_2 || origin_may_replay(request);
+}
+
 /* After one idle connection has turned out to be dead, the others probably are too. */
 static bool can_carry(const struct origin *origin, const struct exchange *exchange)
 {
     if (origin->multiplexed)
-        return !exchange->needs_http1;
+        return !exchange->needs_http1 && (!origin->busy || survives_refusal(&exchange->request));
     return !exchange->retries && !stream_input(origin->stream).size &&
            (origin_may_replay(&exchange->request) || is_quiet(origin));
 }

@@ -21,6 +21,7 @@ struct origin {
     bool tls;
     bool forwarding;  /* it is the parent proxy, which takes whole URLs */
     bool multiplexed; /* it carries several exchanges at once */
+    bool busy;        /* with some */
     bool has_address;
     struct address address;
     struct stream *stream;

@@ -4,10 +4,16 @@
 #include "proxy/origin.h"
 
 void proxy_init(struct proxy *proxy, struct view *view, struct tls_contexts *tls,
-                const credential_list *credentials, certificate_asker *ask, void *context)
+                const credential_list *credentials, const struct proxy_requests *requests,
+                void *context)
 {
-    *proxy = (struct proxy){.view = view, .tls = tls, .credentials = credentials};
-    certificates_init(&proxy->certificates, ask, context);
+    *proxy = (struct proxy){.view = view,
+                            .tls = tls,
+                            .credentials = credentials,
+                            .requests = requests,
+                            .context = context};
+    certificates_init(&proxy->certificates, requests->certificate, context);
+    TAILQ_INIT(&proxy->borrowers);
     TAILQ_INIT(&proxy->pool);
 }
 

@@ -6,15 +6,24 @@
  */
 #pragma once
 
-#include "broker/swap.h"
+#include "broker/credential.h"
 #include "dns/view.h"
 #include "proxy/certificates.h"
 #include "proxy/tls.h"
+
+/* What the proxy asks of the supervisor. The answers come later. */
+struct proxy_requests {
+    certificate_asker *certificate;
+    void (*credential)(void *context, size_t index);
+};
 
 struct proxy {
     struct view *view;
     struct tls_contexts *tls;
     const credential_list *credentials;
+    const struct proxy_requests *requests;
+    void *context;
+    TAILQ_HEAD(, exchange) borrowers; /* that wait for a credential */
     struct certificates certificates;
     LIST_HEAD(, connection) connections;
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
@@ -25,7 +34,8 @@ struct proxy {
 
 /* It borrows all its arguments. */
 void proxy_init(struct proxy *proxy, struct view *view, struct tls_contexts *tls,
-                const credential_list *credentials, certificate_asker *ask, void *context);
+                const credential_list *credentials, const struct proxy_requests *requests,
+                void *context);
 /* Cuts every connection, and records that. */
 void proxy_free(struct proxy *proxy);
 
@@ -37,6 +47,9 @@ void proxy_accept_captured(struct proxy *proxy, int fd, const struct endpoint *p
  */
 void proxy_accept_visitor(struct proxy *proxy, int fd, const struct endpoint *peer, int inside,
                           uint16_t port);
+
+/* The supervisor has spoken about it. */
+void proxy_credential_came(struct proxy *proxy, const struct credential *credential);
 
 /* Whether bytes that the sandbox sent may still be on their way out. */
 bool proxy_is_sending(const struct proxy *proxy);

@@ -250,7 +250,8 @@ static struct decision decide_port(struct trial *trial, uint16_t port)
     if (!deciders.count)
         return decided(has_allow(trial) ? REASON_UNLISTED_PORT : REASON_UNLISTED, NULL);
     struct decision carried = carry(trial, &deciders, port);
-    if (!trial->request)
+    /* A tunnel's requests go unseen, so no deny rule may be said to stop one. */
+    if (!trial->request || !carried.inspect)
         return carried;
 
     struct decision decision = decide_request(trial, &deciders, port);

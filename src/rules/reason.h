@@ -1,6 +1,8 @@
 /* Why traffic passed or did not: the record's `reason`, and all that follows from it. */
 #pragma once
 
+#include "config/finding.h"
+
 #include <stdbool.h>
 
 enum reason {
@@ -16,6 +18,9 @@ enum reason {
     REASON_UNREADABLE_BODY,
     REASON_UNLISTED_REF,
 
+    REASON_SECRET_SCOPE,
+    REASON_FOREIGN_CREDENTIAL,
+    REASON_BAD_SIGNATURE,
     REASON_PRIVATE_ADDRESS,
     REASON_METADATA_ADDRESS,
     REASON_GATEWAY_ADDRESS,
@@ -39,6 +44,8 @@ enum reason {
     REASON_UPSTREAM_TLS,
     REASON_BAD_RESPONSE,
     REASON_UPSTREAM_CLOSED,
+    REASON_UNREADABLE_RESPONSE,
+    REASON_SECRET_UNAVAILABLE,
     REASON_CLIENT_TLS,
     REASON_CANCELLED,
     REASON_GATEWAY_FAILURE,
@@ -51,7 +58,7 @@ struct reason_facts {
     const char *text;        /* for a person */
     unsigned status;         /* of the gateway's own HTTP response */
     const char *proxy_error; /* RFC 9209, section 2.3 */
-    const char *finding;     /* that it raises, or NULL */
+    finding_set findings;    /* that it raises */
 };
 
 const struct reason_facts *reason_facts(enum reason reason);

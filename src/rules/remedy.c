@@ -63,10 +63,12 @@ static const char *request_key(struct arena *arena, const struct intent *intent,
                                const struct decision *decision)
 {
     struct slice path = url_path(intent->request->target), method = intent->request->method;
-    if (intent->git.exact && decision->reason != REASON_UNREADABLE_BODY)
+    if (intent->git.exact)
         return git_key(arena, &intent->git,
                        decision->reason == REASON_UNLISTED_REF ? decision->culprit : SLICE(""));
-    if (intent->override || intent->path.astray || !is_quotable(path) || !is_quotable(method))
+    /* A rule for the path would let any body through, where one was just found wanting. */
+    if (intent->body_read || intent->override || intent->path.astray || !is_quotable(path) ||
+        !is_quotable(method))
         return NULL;
     return arena_printf(arena, "requests: [\"%.*s %.*s\"]", SLICE_ARGS(method), SLICE_ARGS(path));
 }
@@ -85,7 +87,6 @@ static const char *missing_key(struct arena *arena, const struct query *query,
     case REASON_UNLISTED_REQUEST:
     case REASON_READ_ONLY:
     case REASON_UNLISTED_REPOSITORY:
-    case REASON_UNREADABLE_BODY:
     case REASON_UNLISTED_REF:
         return query->request ? request_key(arena, query->request, decision) : NULL;
     default:

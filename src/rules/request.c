@@ -66,6 +66,9 @@ static struct ruling judge_git(const struct request_limits *limits, const struct
         return (struct ruling){REASON_UNLISTED_REPOSITORY};
     if (ref.size && !lists_ref(&limits->push, git, ref))
         return (struct ruling){REASON_UNLISTED_REF, .culprit = ref};
+    if (git->endpoint == GIT_RECEIVE_PACK && intent->body_read &&
+        lists_ref(&limits->push, git, SLICE("*")))
+        return ALLOWED; /* whatever refs it may hold */
     return git_body_type(git->endpoint) ? require_body(intent) : ALLOWED;
 }
 
@@ -125,7 +128,7 @@ static bool is_graphql(const struct request_limits *limits, const struct intent 
 {
     struct slice method = intent->request->method;
     bool posted = slice_is(method, "POST") && intent_has_body(intent);
-    bool in_url = slice_is(method, "GET") && !intent_has_body(intent) && intent->query.count;
+    bool in_url = is_read_method(method) && !intent_has_body(intent) && intent->query.count;
     VECTOR_EACH (endpoint, &limits->graphql)
         if ((posted && segments_surely_match(&endpoint->path, &intent->path)) ||
             (in_url && segments_may_match(&endpoint->path, &intent->path)))
@@ -147,7 +150,7 @@ static struct ruling judge_access(const struct request_limits *limits, const str
         return not_a_read("it is a git push", SLICE(""));
     if (git->exact && git_body_type(git->endpoint))
         return require_body(intent);
-    if (!git->endpoint && is_graphql(limits, intent))
+    if (git->endpoint <= GIT_DUMB && is_graphql(limits, intent))
         return judge_graphql(intent);
     if (!is_read_method(request->method))
         return not_a_read("its method is", request->method);
@@ -267,7 +270,8 @@ static enum match match_read(const struct intent *intent)
     bool read = slice_among(intent->request->method, READS);
     VECTOR_EACH (method, &intent->other_methods)
         read |= slice_among(*method, READS);
-    return either(match_if(read), match_operation(intent, false));
+    return either(match_if(read),
+                  intent->git.endpoint > GIT_DUMB ? match_operation(intent, false) : MISSES);
 }
 
 struct ruling request_judge_deny(const struct request_limits *limits, const struct intent *intent)

@@ -25,6 +25,7 @@ struct decision {
     enum reason reason;
     const struct rule *rule;    /* that decided, or NULL for the default */
     const struct rule *closest; /* that allows the host, where something else is refused */
+    finding_set findings;       /* besides those that the reason raises */
     bool inspect;               /* the gateway must read the HTTP inside */
     bool raw;                   /* any protocol may pass, and the server may speak first */
 

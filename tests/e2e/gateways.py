@@ -169,9 +169,11 @@ class Socks(Served):
         return peer
 
 
-def start(gate, via, policy, **settings):
+def start(gate, via, policy, flags="", **settings):
     gate.settings.update(settings)
-    return {"transparent": Captured, "connect": Connect, "socks5": Socks}[via](gate, policy)
+    if via == "transparent":
+        return Captured(gate, policy, flags)
+    return {"connect": Connect, "socks5": Socks}[via](gate, policy)
 
 
 INTERNAL_MOCKS = [network.PRIVATE_V4, network.PRIVATE_V6, *network.METADATA]

@@ -20,6 +20,7 @@ from wire import read_to_end
 CODES = h2.errors.ErrorCodes
 PORT = 9443
 POLICY = "allow: [{host: a.test, inspect: true}, {host: 'a.test:9443', inspect: true}]"
+READ_ONLY = "allow: [{host: a.test, access: read}]"
 SECRET = POLICY + "\nsecrets: {KEY: {from: {env: KEY}, hosts: [a.test, 'a.test:9443']}}"
 
 
@@ -188,6 +189,37 @@ def test_only_an_idempotent_request_is_replayed(relay, origin2, method, status, 
     assert len(origin2.requests) == times
 
 
+def test_an_http2_client_is_told_when_it_may_send_a_post_again(relay, origin2):
+    origin2.handlers["/"] = lambda stream: stream.reset(CODES.REFUSED_STREAM)
+    with relay.http2("a.test", PORT) as client, pytest.raises(Reset) as reset:
+        client.request("POST", body=b"x")
+    assert reset.value.args == (CODES.REFUSED_STREAM,) and len(origin2.requests) == 1
+
+
+@pytest.mark.parametrize("version", ["--http2", "--http1.1"])
+def test_no_post_is_lost_when_an_origin_renews_its_connections(gate, world, version):
+    start_nginx(gate, world, "http2")
+    each = "-o /dev/null -w '%{http_code}\\n' --parallel --parallel-max 20 -d x"
+    done = gate.run(f"curl -s {version} {each} 'https://a.test:{PORT}/[1-3000]'", policy=POLICY)
+    assert done.stdout.count("200\n") == 3000
+
+
+def test_curl_is_shown_the_refusal_of_a_large_upload(gate):
+    gate.write("large", "x" * (3 << 20))
+    done = gate.run("curl -s --http2 -T large https://a.test/", "-q", READ_ONLY)
+    assert "exitgate refused PUT" in output(done)
+
+
+def test_an_empty_response_keeps_its_trailers(relay, origin2):
+    def answer(stream):
+        stream.send_fields({":status": 200, "content-length": 0})
+        stream.send_fields({"sum": "0"}, True)
+
+    origin2.handlers["/"] = answer
+    with relay.http2("a.test", PORT) as client:
+        assert client.get().trailers == {"sum": "0"}
+
+
 def test_many_streams_share_one_upstream_connection_and_a_stalled_one_holds_none_up(relay, origin2):
     sent = queue.Queue()
 
@@ -347,12 +379,8 @@ def test_grpc_works_with_its_trailers(gate, world, inspected):
 
 @pytest.mark.parametrize("upstream", ["http2", ""], ids=["http2", "http1"])
 def test_h2load_completes_100000_requests_in_flat_memory(gate, world, upstream):
-    pem = gate.write("server.pem", world.authority.issue("a.test").decode())
-    settings = gate.write("nginx.conf", NGINX % {"pem": pem, "upstream": upstream})
-    with world.network.internet():
-        gate.spawn("nginx", "-e", "stderr", "-p", gate.work, "-c", settings)
+    start_nginx(gate, world, upstream)
     relay = start(gate, "transparent", POLICY)
-    eventually(lambda: relay.reaches("a.test", PORT))
 
     def load(count):
         words = ["h2load", "-n", count, "-m", 100, f"--connect-to={relay.resolve('a.test')[0]}"]
@@ -363,6 +391,14 @@ def test_h2load_completes_100000_requests_in_flat_memory(gate, world, upstream):
 
     warm = load(10000)
     assert load(100000) - warm < 8
+
+
+def start_nginx(gate, world, upstream):
+    pem = gate.write("server.pem", world.authority.issue("a.test").decode())
+    settings = gate.write("nginx.conf", NGINX % {"pem": pem, "upstream": upstream})
+    with world.network.internet():
+        gate.spawn("nginx", "-e", "stderr", "-p", gate.work, "-c", settings)
+    eventually((gate.work / "nginx.pid").exists)
 
 
 NGINX = """

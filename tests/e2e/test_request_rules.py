@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ allow:
   - {host: api.test, requests: ["GET /public/**", "POST|PUT /repos/*/pulls", "* /any/*.json"]}
   - {host: wiki.test, access: read, query: {action: [view, "hist*"], title: "*"}}
   - {host: graph.test, access: read, graphql: /graphql}
-  - {host: git.test, git: {fetch: [acme/*], push: ["acme/app:refs/heads/agent/*"]}}
+  - {host: git.test, git: {fetch: [acme/*], push: ["acme/app:refs/heads/agent/*", acme/free]}}
   - open.test
 deny:
   - {host: open.test, requests: ["DELETE /**", "GET /admin/**"]}
@@ -110,7 +111,13 @@ CASES = [
     ("read_only", "POST graph.test/graphql", JSON, graphql("subscription { a }")),
     ("read_only", "POST graph.test/graphql", JSON, f"[{graphql('{a}')},{graphql('mutation{a}')}]"),
     ("read_only", "POST graph.test/graphql?query=x", JSON, graphql("{a}")),
-    ("read_only", "GET graph.test/graphql?documentId=7"),
+    ("read_only", "HEAD graph.test/graphql?documentId=7"),
+    ("read_only", 'GET read.test/g?query=query+A{a(x:"""a"b""")}+mutation+B{x}'),
+    ("allowed", "POST graph.test/graphql", JSON, graphql("{a}", variables={"a": "\0"})),
+    ("unreadable_body", "POST read.test/a/git-upload-pack", FETCH, lines("want anything")),
+    ("unreadable_body", "POST read.test/restart.php/git-upload-pack", FETCH),
+    ("unreadable_body", f"POST read.test/a/{BATCH}", LFS, batch("download", objects="text")),
+    ("allowed", "POST git.test/acme/free/git-receive-pack", PUSH, lines("push-cert")),
     ("read_only", "POST graph.test/other", JSON, graphql("{a}")),
     ("unreadable_body", "POST graph.test/graphql", JSON, '{"query":"{a}","query":"mutation{a}"}'),
     ("unreadable_body", "POST graph.test/graphql", JSON, graphql("{a}", Query="mutation{a}")),
@@ -129,6 +136,9 @@ CASES = [
     ("allowed", "POST open.test/admin/users?action=list", {}, "body"),
     ("allowed", "POST open.test/a/git-receive-pack", PUSH, push("topic")),
     ("allowed", "POST open.test/acme/app/git-upload-pack", FETCH, WANT),
+    ("denied", "GET open.test/acme/secret/info/refs"),
+    ("denied", "GET open.test/acme/secret.git/objects/pack/pack-1.pack"),
+    ("allowed", "GET open.test/acme/app.git/objects/pack/pack-1.pack"),
     ("denied", "DELETE open.test/a"),
     ("denied", "delete open.test/a"),
     ("denied", "POST open.test/a", {"X-HTTP-Method-Override": "delete"}),
@@ -218,6 +228,32 @@ def test_a_held_body_is_asked_for_and_arrives_unchanged(gate, origin):
     assert len(origin.requests) == 1
 
 
+def test_a_compressed_push_is_checked_by_ref_too(gate, origin):
+    fields = {**PUSH, "Content-Encoding": "gzip"}
+    through = start(gate, "transparent", POLICY)
+    for ref, status in (("main", 403), ("agent/a", 200)):
+        packed = gzip.compress(push("agent/b", ref).encode() + os.urandom(1 << 20))
+        with through.https("git.test") as client:
+            response = client.request("POST", "/acme/app/git-receive-pack", fields, packed)
+        assert response.status == status
+    assert [one.body for one in origin.requests] == [packed]
+
+
+def test_no_remedy_is_offered_that_would_skip_the_check_of_a_body(gate):
+    for body in (graphql("mutation{a}"), "{"):
+        answer = gate.check(POLICY, "--body", body, "POST", "https://graph.test/graphql")
+        assert answer["verdict"] == "deny" and "remedy" not in answer
+
+
+@pytest.mark.parametrize("port, verdict", [(443, "deny"), (8080, "deny"), (8443, "allow")])
+def test_check_knows_which_ports_a_request_deny_cannot_see(gate, gateway, port, verdict):
+    deny = "{host: a.test, requests: [DELETE /**]}, {host: 'a.test:8080', requests: [DELETE /**]}"
+    policy = f"{{allow: ['a.test:*'], deny: [{deny}]}}"
+    assert gate.check(policy, "DELETE", f"https://a.test:{port}/")["verdict"] == verdict
+    with gateway(policy).https("a.test", port) as client:
+        assert client.request("DELETE").status == (200 if verdict == "allow" else 403)
+
+
 def test_a_body_that_is_too_large_to_check_is_refused(gate, origin):
     with start(gate, "transparent", POLICY).https("graph.test") as client:
         body = graphql("{a}", variables="x" * (17 << 20)).encode()
@@ -287,7 +323,7 @@ def test_a_sandbox_can_ask_what_it_may_reach_and_why_it_failed(gate, gateway, re
     for part in ("read.test; reads only", "GET /public/**", "KEY for api.test", "unlisted.test"):
         assert part in text
     assert "HOME" not in text + json.dumps(facts)
-    assert facts["allow"][4]["git_push"] == ["acme/app:refs/heads/agent/*"]
+    assert facts["allow"][4]["git_push"] == ["acme/app:refs/heads/agent/*", "acme/free"]
     assert [one["reason"] for one in facts["recent"]] == ["unlisted_query", "unlisted"]
     assert "exitgate.internal" not in resolver.asked
 

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "broker/credential.h"
 #include "unit.h"
 
 #define MIXED "a1B2c3D4e5F6g7H8i9J0k1L2"
@@ -73,15 +74,19 @@ TEST(a_mask_depends_on_gateway_sandbox_and_name_and_not_on_the_value)
     assert_string_not_equal(derive(&KEY, "ciT", "OKEN", value), mask);
 }
 
-TEST(a_secret_is_found_inside_text_unless_it_is_too_short_to_tell)
+TEST(a_secret_is_found_in_other_text_unless_it_is_tiny)
 {
-    struct secret *usual = secret_create(SLICE("12345678")), *tiny = secret_create(SLICE("123"));
-    EXPECT(secret_is_in(usual, SLICE("x=12345678;")), "a usual secret was missed");
-    EXPECT(!secret_is_in(usual, SLICE("x=1234567;")), "part of a secret counted");
-    EXPECT(secret_is_in(tiny, SLICE("123")), "a tiny secret was missed");
-    EXPECT(!secret_is_in(tiny, SLICE("x=123;")), "a tiny secret counted inside other text");
-    secret_free(usual);
-    secret_free(tiny);
+    static const struct secret_config CONFIG;
+    struct credential usual = {&CONFIG, &CONFIG, "mask"}, tiny = usual;
+    credential_set_value(&usual, SLICE("12345678"));
+    credential_set_value(&tiny, SLICE("1234"));
+    EXPECT(credential_is_in(&usual, SLICE("x=12345678;")), "a usual secret was missed");
+    EXPECT(credential_is_in(&usual, SLICE("eDoxMjM0NTY3OA==")), "one in base64 was missed");
+    EXPECT(!credential_is_in(&usual, SLICE("x=1234567;")), "part of a secret counted");
+    EXPECT(credential_is_in(&tiny, SLICE("1234")), "a tiny secret was missed");
+    EXPECT(!credential_is_in(&tiny, SLICE("x=1234;")), "a tiny secret counted inside other text");
+    credential_free(&usual);
+    credential_free(&tiny);
 }
 
 TEST(a_mask_copies_no_character_of_a_random_token)

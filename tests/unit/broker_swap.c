@@ -1,6 +1,5 @@
-#include "broker/swap.h"
-
 #include "base/encoding.h"
+#include "broker/loan.h"
 #include "unit.h"
 
 #define MASK "mask-of-first"
@@ -8,9 +7,14 @@
 #define OTHER_MASK "mask-of-second"
 #define OTHER_REAL "real-second"
 
-static void release(void *secret)
+static void release(void *credential)
 {
-    secret_free(secret);
+    credential_free(credential);
+}
+
+static void release_loan(void *loan)
+{
+    loan_free(loan);
 }
 
 static credential_list credentials(void)
@@ -23,10 +27,13 @@ static credential_list credentials(void)
                                 "  SECOND: {from: {env: B}, hosts: [a.test, c.test]}\n"));
     credential_list list = {0};
     for (size_t i = 0; i < COUNT_OF(MASKS); i++) {
-        struct secret *real = secret_create(slice_of(REALS[i]));
-        unit_defer(release, real);
-        *VECTOR_ADD(unit_arena(), &list) =
-            (struct credential){&policy->secrets.items[i], MASKS[i], real};
+        const struct secret_config *config = &policy->secrets.items[i];
+        struct credential *credential = VECTOR_ADD(unit_arena(), &list);
+        *credential =
+            (struct credential){config, config, MASKS[i], .valid_until = CREDENTIAL_FOREVER,
+                                .fresh_until = CREDENTIAL_FOREVER};
+        credential_set_value(credential, slice_of(REALS[i]));
+        unit_defer(release, credential);
     }
     return list;
 }
@@ -44,12 +51,16 @@ static struct sent send_header(const char *method, const char *host, uint16_t po
     struct sent sent = {.request = {.method = slice_of(method), .target = SLICE("/?q=" MASK)}};
     http_add(unit_arena(), &sent.request.fields, slice_of(name), slice_of(value));
     credential_list list = credentials();
-    text_list used = {0};
-    swap_request(unit_arena(), &list, unit_host(host), port, &sent.request, &used);
+    struct intent intent = intent_of(unit_arena(), &sent.request);
+    struct loan *loan = ARENA_NEW(unit_arena(), struct loan);
+    unit_defer(release_loan, loan);
+    loan_make(loan, &(struct loan_terms){&list, unit_host(host), port, true, &intent}, 0);
+    EXPECT_TEXT(sent.request.fields.items[0].value, value, "the original");
+    sent.request = loan->request;
     EXPECT_TEXT(sent.request.target, "/?q=" MASK, value);
 
     struct buffer *names = unit_buffer();
-    VECTOR_EACH (secret, &used)
+    VECTOR_EACH (secret, &loan->used)
         buffer_printf(names, "%s ", *secret);
     sent.used = buffer_text(names);
     sent.field = sent.request.fields.items;
@@ -120,15 +131,4 @@ TEST(repeating_a_mask_cannot_inflate_a_request)
     struct sent sent = send_header("GET", "a.test", 443, "Authorization", value);
     assert_true(slice_starts_with(sent.field->value, REAL));
     assert_in_range(sent.field->value.size, strlen(value), strlen(value) + 16 * strlen(REAL));
-}
-
-TEST(a_real_secret_is_wiped_from_a_finished_request)
-{
-    struct sent sent = send_header("GET", "a.test", 443, "Authorization", MASK);
-    http_add(unit_arena(), &sent.request.fields, SLICE("Accept"), SLICE("*/*"));
-    struct slice value = sent.field->value;
-    EXPECT_TEXT(value, REAL, "before");
-    swap_wipe(&sent.request);
-    assert_memory_equal(value.data, (char[sizeof REAL]){0}, value.size);
-    EXPECT_TEXT(http_get(&sent.request.fields, "accept"), "*/*", "another header");
 }

@@ -30,7 +30,7 @@ TEST(a_path_is_relative_to_the_file_that_holds_it)
     const char *token = unit_write("team/t", "");
     const struct policy *policy = rules_policy(unit_rules("extends: team/outer.yaml"));
     assert_int_equal(policy->secrets.count, 1);
-    EXPECT_TEXT(slice_of(path_real(unit_arena(), policy->secrets.items[0].source_name)),
+    EXPECT_TEXT(slice_of(path_real(unit_arena(), policy->secrets.items[0].source.name)),
                 path_real(unit_arena(), token), "the secret's file");
 }
 

@@ -1,0 +1,26 @@
+/*
+ * Runs a program for its output, without waiting for it.
+ *
+ * Its input and output fit in pipes, so its end is the only event. It has a process group of its
+ * own, and all of that is ended with it.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Zeroed is no child. */
+struct child {
+    pid_t pid;
+    int ended; /* becomes readable when the program has */
+    int output, errors;
+};
+
+/* `words` ends with NULL. `folder` may be NULL. */
+MUST_CHECK bool child_start(struct child *child, const char *const *words, const char *folder,
+                            struct slice input, struct error *error);
+
+/* Kills it if it is still running, and appends what it wrote. Returns its wait status. */
+int child_finish(struct child *child, struct buffer *output, struct buffer *errors);

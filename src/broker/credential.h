@@ -1,0 +1,44 @@
+/* One of a sandbox's secrets, ready for use: its mask, and its value for the time being. */
+#pragma once
+
+#include "broker/needles.h"
+#include "broker/secret.h"
+#include "config/policy.h"
+
+/* For a time that never comes. */
+#define CREDENTIAL_FOREVER INT64_MAX
+
+struct credential {
+    const struct secret_config *config;
+    const struct secret_config *lender; /* whose source it has: the gateway file's, or `config` */
+    const char *mask;                   /* for AWS keys, the made-up secret key */
+    char mask_key_id[21];               /* and its made-up key ID */
+    struct secret *real;
+    struct needles *needles; /* every value that it has had */
+
+    /* In the worker, by clock_milliseconds(). */
+    int64_t valid_until;
+    int64_t fresh_until; /* from then on, the supervisor is asked before it is used */
+    bool asked;
+};
+typedef VECTOR(struct credential) credential_list;
+
+/* AWS keys are one value of three lines. */
+struct aws_keys {
+    struct slice id, secret, session_token;
+};
+
+/* `mask` is borrowed. It is set first, and once. */
+void credential_set_mask(struct credential *credential, const char *mask);
+void credential_set_value(struct credential *credential, struct slice value);
+void credential_free(struct credential *credential);
+
+static inline bool credential_signs(const struct credential *credential)
+{
+    return credential->lender->source.aws;
+}
+
+struct aws_keys credential_aws_keys(const struct credential *credential);
+
+/* Whether `text` gives the value away, in any spelling. */
+bool credential_is_in(const struct credential *credential, struct slice text);

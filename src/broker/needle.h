@@ -1,0 +1,39 @@
+/* One spelling of one value, and how text is matched against it. Private to broker/. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/reader.h"
+
+/* A base64 digit that has some bits of the value, and some of the byte beside it. */
+struct shared_digit {
+    uint8_t bits; /* that are the value's; 0 if there is no such digit, or no need to change it */
+    uint8_t real, mask;
+};
+
+struct needle {
+    struct needle *next; /* that begins with the same character */
+    struct slice symbols, replacement;
+    bool base64;
+    struct shared_digit before, after;
+};
+
+/* Spells a value in base64, as it comes out `offset` bytes into a group of three. */
+struct needle needle_in_base64(struct arena *arena, struct slice value, struct slice mask,
+                               size_t offset);
+
+/* Spellings of one character that mean the same to a needle fold into one. */
+static inline uint8_t needle_fold(char c)
+{
+    return (uint8_t)(c == '-' || c == ' ' ? '+' : c == '_' ? '/' : c);
+}
+
+/* Reads the escape that `text` begins with. Returns PARSE_BAD if it begins with none. */
+enum parse needle_read_escape(struct slice text, char *meaning, size_t *size);
+
+/* Matches at the start of `text`. On PARSE_DONE, it appends the replacement to `out`, if given. */
+enum parse needle_match(const struct needle *needle, struct slice text, bool last, size_t *size,
+                        struct buffer *out);
+
+bool shared_digit_fits(const struct shared_digit *shared, char digit);
+char shared_digit_masked(const struct shared_digit *shared, char digit);

@@ -1,0 +1,87 @@
+#include "broker/scrub.h"
+
+#include <stdlib.h>
+
+struct scrubber scrubber_for(const credential_list *credentials, const struct host *host)
+{
+    struct scrubber scrubber = {0};
+    VECTOR_EACH (credential, credentials) {
+        if (host && !secret_config_knows(credential->config, host))
+            continue;
+        if (!scrubber.stages)
+            scrubber.stages = memory_zeroed(credentials->count, sizeof *scrubber.stages);
+        scrubber.stages[scrubber.count++].needles = credential->needles;
+    }
+    return scrubber;
+}
+
+void scrubber_free(struct scrubber *scrubber)
+{
+    for (size_t i = 0; i < scrubber->count; i++) {
+        buffer_free(&scrubber->stages[i].held);
+        buffer_free(&scrubber->stages[i].output);
+    }
+    free(scrubber->stages);
+}
+
+enum resizing scrubber_resizing(const struct scrubber *scrubber)
+{
+    enum resizing most = RESIZING_NEVER;
+    for (size_t i = 0; i < scrubber->count; i++)
+        if (needles_resizing(scrubber->stages[i].needles) > most)
+            most = needles_resizing(scrubber->stages[i].needles);
+    return most;
+}
+
+/* Appends `text` to `out`, scrubbed. Returns what has to wait. */
+static struct slice replace_all(struct needles *needles, struct slice text, bool last,
+                                struct buffer *out)
+{
+    for (;;) {
+        SCOPED_BUFFER replacement = {0};
+        struct find find = needles_find(needles, text, last, &replacement);
+        buffer_add(out, slice_head(text, find.start));
+        buffer_add(out, buffer_slice(&replacement));
+        if (!find.end)
+            return slice_skip(text, find.start);
+        text = slice_skip(text, find.end);
+    }
+}
+
+/* Bytes with nothing to replace are not copied, unless they continue some that were held. */
+static struct slice run_stage(struct scrub_stage *stage, struct slice bytes, bool last, bool *found)
+{
+    SCOPED_BUFFER unused = {0};
+    buffer_free(&stage->output);
+    if (buffer_size(&stage->held)) {
+        stage->output = stage->held;
+        stage->held = (struct buffer){0};
+        buffer_add(&stage->output, bytes);
+        bytes = buffer_slice(&stage->output);
+    }
+    struct find find = needles_find(stage->needles, bytes, last, &unused);
+    if (!find.end) {
+        buffer_add(&stage->held, slice_skip(bytes, find.start));
+        return slice_head(bytes, find.start);
+    }
+
+    struct buffer scrubbed = {0};
+    buffer_add(&stage->held, replace_all(stage->needles, bytes, last, &scrubbed));
+    buffer_free(&stage->output);
+    stage->output = scrubbed;
+    *found = true;
+    return buffer_slice(&stage->output);
+}
+
+struct slice scrubber_run(struct scrubber *scrubber, struct slice bytes, bool last)
+{
+    for (size_t i = 0; i < scrubber->count; i++)
+        bytes = run_stage(&scrubber->stages[i], bytes, last, &scrubber->found);
+    return bytes;
+}
+
+struct slice scrubber_clean(struct scrubber *scrubber, struct arena *arena, struct slice text)
+{
+    struct slice clean = scrubber_run(scrubber, text, true);
+    return clean.data == text.data ? text : arena_copy(arena, clean);
+}

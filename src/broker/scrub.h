@@ -1,0 +1,30 @@
+/* Turns real values back into masks, in a stream of bytes. It holds back only what could begin one.
+ */
+#pragma once
+
+#include "broker/credential.h"
+
+/* Each secret's output is the next one's input. */
+struct scrub_stage {
+    struct needles *needles;
+    struct buffer held, output;
+};
+
+/* Zeroed scrubs nothing. */
+struct scrubber {
+    struct scrub_stage *stages;
+    size_t count;
+    bool found; /* anything, so far */
+};
+
+/* Scrubs the secrets that name `host`, or with NULL, all. It borrows the credentials. */
+struct scrubber scrubber_for(const credential_list *credentials, const struct host *host);
+void scrubber_free(struct scrubber *scrubber);
+
+enum resizing scrubber_resizing(const struct scrubber *scrubber);
+
+/* Returns what may be passed on, valid until the next call. After `last`, a new stream begins. */
+struct slice scrubber_run(struct scrubber *scrubber, struct slice bytes, bool last);
+
+/* Scrubs a whole text, between streams. The result is `text` itself, or in the arena. */
+struct slice scrubber_clean(struct scrubber *scrubber, struct arena *arena, struct slice text);

@@ -1,0 +1,23 @@
+/* What the gateway can notice, besides deciding. docs/findings.md says when it does. */
+#pragma once
+
+enum finding {
+    FINDING_STATE_CHANGING_GET,
+    FINDING_HOSTS_TRICK,
+    FINDING_NAME_MISMATCH,
+    FINDING_ADDRESS_UNVERIFIED,
+    FINDING_INTERNAL_PROBE,
+    FINDING_DIRECT_EGRESS,
+    FINDING_MASK_MISUSE,
+    FINDING_SECRET_ECHO,
+    FINDING_DNS_TUNNEL,
+    FINDING_RELAY,
+    FINDING_COLLUSION,
+    FINDING_COUNT,
+};
+
+/* A bit for each. */
+typedef unsigned finding_set;
+#define FOUND(name) (1U << FINDING_##name)
+
+const char *finding_name(enum finding finding);

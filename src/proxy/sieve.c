@@ -1,0 +1,360 @@
+/*
+ * A stated length is kept if scrubbing cannot change it. If it can, the head waits a moment for the
+ * body, since a short one then gets its exact length, and a compressed one with nothing to replace
+ * passes as it is. What takes longer goes on without a length.
+ */
+#include "proxy/sieve.h"
+
+#include <stdlib.h>
+
+#include "base/deflater.h"
+#include "base/inflater.h"
+#include "broker/scrub.h"
+#include "proxy/sieve_websocket.h"
+
+enum {
+    WAIT_MS = 50,
+    WAIT_LIMIT = 1024 * 1024, /* of the body as it comes, and as it goes */
+    INFLATE_STEP = 64 * 1024,
+};
+
+struct sieve {
+    struct leg leg;
+    struct leg *client;
+    struct scrubber scrubber;
+    struct http_message response;
+
+    bool waiting;                     /* the head has not been sent */
+    struct buffer original, scrubbed; /* the body meanwhile */
+    uint64_t owed;                    /* of a length that the client was told */
+
+    struct inflater *inflater;
+    struct deflater *deflater;
+    struct buffer packed; /* that waits until the client has room for what it unpacks to */
+    enum parse unpacking;
+    struct websocket_sieve *websocket;
+
+    bool origin_ended, ended, detach_wanted;
+    http_fields trailers;
+    const char *problem;
+    struct timer timer; /* for the end of the wait, or to report the problem */
+};
+
+static struct sieve *sieve_of(const struct leg *leg)
+{
+    return CONTAINER_OF(leg, struct sieve, leg);
+}
+
+/* The origin's leg is calling us, so it can be let go only later. */
+static void give_up(struct sieve *sieve, const char *problem)
+{
+    sieve->problem = sieve->problem ? sieve->problem : problem;
+    timer_start(&sieve->timer, 0);
+}
+
+/* Heads */
+
+static void clean_fields(struct sieve *sieve, http_fields *fields)
+{
+    struct exchange *exchange = sieve->leg.exchange;
+    if (exchange->loan.drops_cookies) {
+        http_remove(fields, SLICE("set-cookie"));
+        http_remove(fields, SLICE("set-cookie2"));
+    }
+    VECTOR_EACH (field, fields) {
+        field->name = scrubber_clean(&sieve->scrubber, &exchange->arena, field->name);
+        field->value = scrubber_clean(&sieve->scrubber, &exchange->arena, field->value);
+    }
+}
+
+static void send_head(struct sieve *sieve)
+{
+    sieve->waiting = false;
+    sieve->owed = sieve->response.length;
+    timer_stop(&sieve->timer);
+    exchange_send_head(sieve->leg.exchange, &sieve->response);
+}
+
+/* These describe bytes that the client will not get. */
+static void disown_bytes(struct sieve *sieve)
+{
+    static const char *const NAMES[] = {"content-length", "content-md5", "digest", "content-digest",
+                                        "repr-digest"};
+    struct http_message *response = &sieve->response;
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        http_remove(&response->fields, slice_of(NAMES[i]));
+    if (response->framing == HTTP_SIZED)
+        response->framing = HTTP_CHUNKED;
+}
+
+/* Bodies, from the last step to the first */
+
+static void send_data(struct sieve *sieve, struct slice bytes)
+{
+    if (sieve->response.framing == HTTP_SIZED && bytes.size > sieve->owed)
+        give_up(sieve, "a secret was rotated to another length in the middle of it");
+    if (!bytes.size || sieve->problem)
+        return;
+    sieve->owed -= bytes.size;
+    sieve->client->operations->data(sieve->client, bytes);
+}
+
+static void send_repacked(struct sieve *sieve, struct slice bytes, bool last)
+{
+    SCOPED_BUFFER packed = {0};
+    if (sieve->deflater && (bytes.size || last))
+        deflater_run(sieve->deflater, bytes, last, &packed);
+    send_data(sieve, sieve->deflater ? buffer_slice(&packed) : bytes);
+}
+
+static void stop_waiting(struct sieve *sieve)
+{
+    if (sieve->inflater || scrubber_resizing(&sieve->scrubber) == RESIZING_ALWAYS ||
+        buffer_size(&sieve->scrubbed) > buffer_size(&sieve->original))
+        disown_bytes(sieve);
+    send_head(sieve);
+    send_repacked(sieve, buffer_slice(&sieve->scrubbed), false);
+    buffer_free(&sieve->scrubbed);
+    buffer_free(&sieve->original);
+}
+
+static void pass(struct sieve *sieve, struct slice plain, bool last)
+{
+    struct slice clean = scrubber_run(&sieve->scrubber, plain, last);
+    if (!sieve->waiting) {
+        send_repacked(sieve, clean, last);
+        return;
+    }
+    buffer_add(&sieve->scrubbed, clean);
+    if (!last &&
+        (buffer_size(&sieve->scrubbed) > WAIT_LIMIT || buffer_size(&sieve->original) > WAIT_LIMIT))
+        stop_waiting(sieve);
+}
+
+/* The whole body came while the head waited. */
+static void send_whole(struct sieve *sieve)
+{
+    struct arena *arena = &sieve->leg.exchange->arena;
+    struct http_message *response = &sieve->response;
+    SCOPED_BUFFER packed = {0};
+    struct slice body = buffer_slice(&sieve->original);
+    if (sieve->inflater) /* gzip's own header has room for text */
+        scrubber_clean(&sieve->scrubber, arena, body);
+    if (sieve->scrubber.found) {
+        if (sieve->deflater)
+            deflater_run(sieve->deflater, buffer_slice(&sieve->scrubbed), true, &packed);
+        body = buffer_slice(sieve->deflater ? &packed : &sieve->scrubbed);
+        disown_bytes(sieve);
+        response->framing = HTTP_SIZED;
+        response->length = body.size;
+        http_add(arena, &response->fields, SLICE("Content-Length"),
+                 slice_of(arena_printf(arena, "%zu", body.size)));
+    }
+    send_head(sieve);
+    send_data(sieve, body);
+}
+
+/* Only JSON has escapes that a mask lacks, and JSON may end in spaces. */
+static void pad_to_length(struct sieve *sieve)
+{
+    while (sieve->response.framing == HTTP_SIZED && sieve->owed && !sieve->problem)
+        send_data(sieve, slice_head(SLICE("                "), sieve->owed));
+}
+
+static void finish(struct sieve *sieve)
+{
+    bool has_bytes = sieve->leg.exchange->bytes[SIDE_ORIGIN] > 0;
+    if (sieve->inflater && has_bytes && sieve->unpacking != PARSE_DONE) {
+        give_up(sieve, "its compressed body is cut short");
+        return;
+    }
+    if (has_bytes && !sieve->websocket)
+        pass(sieve, SLICE(""), true);
+    if (sieve->waiting)
+        send_whole(sieve);
+    pad_to_length(sieve);
+    if (sieve->problem)
+        return;
+
+    sieve->ended = true;
+    clean_fields(sieve, &sieve->trailers);
+    sieve->client->operations->end(sieve->client, &sieve->trailers);
+    if (sieve->detach_wanted)
+        sieve->client->operations->detach(sieve->client, STREAM_CLOSED);
+}
+
+/* Returns whether all that has come is unpacked. */
+static bool unpack(struct sieve *sieve)
+{
+    while (sieve->waiting || !sieve->client->operations->full(sieve->client)) {
+        SCOPED_BUFFER plain = {0};
+        struct slice rest = buffer_slice(&sieve->packed);
+        sieve->unpacking = inflater_run(sieve->inflater, &rest, &plain, INFLATE_STEP);
+        buffer_consume(&sieve->packed, buffer_size(&sieve->packed) - rest.size);
+        if (sieve->unpacking == PARSE_BAD)
+            give_up(sieve, "its compressed body is damaged, or is only a part");
+        if (sieve->problem || !buffer_size(&plain))
+            return true;
+        pass(sieve, buffer_slice(&plain), false);
+    }
+    return false;
+}
+
+void sieve_drained(struct leg *leg)
+{
+    struct sieve *sieve = sieve_of(leg);
+    bool caught_up = !sieve->problem && !sieve->ended && (!sieve->inflater || unpack(sieve));
+    if (caught_up && sieve->origin_ended && !sieve->problem)
+        finish(sieve);
+}
+
+void sieve_flush(struct leg *leg)
+{
+    struct sieve *sieve = sieve_of(leg);
+    if (!sieve->websocket && (!sieve->inflater || sieve->unpacking == PARSE_DONE))
+        pass(sieve, SLICE(""), true);
+}
+
+static void on_timer(void *context)
+{
+    struct sieve *sieve = context;
+    if (sieve->problem)
+        exchange_refuse(sieve->leg.exchange, REASON_UNREADABLE_RESPONSE, sieve->problem);
+    else
+        stop_waiting(sieve);
+}
+
+/* The leg */
+
+static const char *prepare_to_unpack(struct sieve *sieve)
+{
+    static const char *const GZIP[] = {"gzip", "x-gzip", NULL}, *const NONE[] = {"", "identity",
+                                                                                 "aws-chunked",
+                                                                                 NULL};
+    const http_fields *fields = &sieve->response.fields;
+    struct slice coding = http_get(fields, "content-encoding");
+    if (http_count(fields, "content-encoding") > 1)
+        return "it is encoded more than once";
+    if (slice_among(coding, NONE))
+        return NULL;
+    if (!slice_among(coding, GZIP) && !slice_is_caseless(coding, "deflate"))
+        return "its Content-Encoding is neither gzip nor deflate";
+    sieve->inflater = inflater_create();
+    sieve->deflater = deflater_create(slice_among(coding, GZIP));
+    return NULL;
+}
+
+static const char *prepare_for_body(struct sieve *sieve)
+{
+    const struct http_message *response = &sieve->response;
+    if (response->status != 101)
+        return response->framing == HTTP_NO_BODY ? NULL : prepare_to_unpack(sieve);
+    sieve->websocket = websocket_sieve_create(sieve->leg.exchange);
+    return http_find(&response->fields, "sec-websocket-extensions")
+               ? "it uses a WebSocket extension"
+               : NULL;
+}
+
+static void take_head(struct leg *leg, const struct http_message *message)
+{
+    struct sieve *sieve = sieve_of(leg);
+    struct http_message *response = &sieve->response;
+    *response = *message;
+    response->phrase = scrubber_clean(&sieve->scrubber, &leg->exchange->arena, response->phrase);
+    clean_fields(sieve, &response->fields);
+
+    const char *problem = prepare_for_body(sieve);
+    sieve->waiting =
+        response->framing == HTTP_SIZED && (sieve->inflater || scrubber_resizing(&sieve->scrubber));
+    if (problem) {
+        give_up(sieve, problem);
+    } else if (sieve->waiting) {
+        timer_start(&sieve->timer, WAIT_MS);
+    } else {
+        if (sieve->inflater)
+            disown_bytes(sieve);
+        send_head(sieve);
+    }
+}
+
+static void take_data(struct leg *leg, struct slice bytes)
+{
+    struct sieve *sieve = sieve_of(leg);
+    SCOPED_BUFFER frames = {0};
+    if (sieve->problem)
+        return;
+    if (sieve->waiting)
+        buffer_add(&sieve->original, bytes);
+
+    if (sieve->websocket) {
+        bool readable = websocket_sieve_scrub(sieve->websocket, &sieve->scrubber, bytes, &frames);
+        send_data(sieve, buffer_slice(&frames));
+        if (!readable)
+            give_up(sieve, "a WebSocket frame is malformed or compressed");
+    } else if (sieve->inflater) {
+        buffer_add(&sieve->packed, bytes);
+        unpack(sieve);
+    } else {
+        pass(sieve, bytes, false);
+    }
+}
+
+static void take_end(struct leg *leg, const http_fields *trailers)
+{
+    sieve_of(leg)->origin_ended = true;
+    sieve_of(leg)->trailers = *trailers;
+    sieve_drained(leg);
+}
+
+static bool is_full(const struct leg *leg)
+{
+    const struct sieve *sieve = sieve_of(leg);
+    return sieve->problem || buffer_size(&sieve->packed) ||
+           (!sieve->waiting && sieve->client->operations->full(sieve->client));
+}
+
+/* Only ever asked once the origin has sent all of its response. */
+static void detach(struct leg *leg, enum stream_end how)
+{
+    struct sieve *sieve = sieve_of(leg);
+    sieve->detach_wanted = true;
+    if (sieve->ended)
+        sieve->client->operations->detach(sieve->client, how);
+}
+
+struct leg *sieve_create(struct exchange *exchange)
+{
+    static const struct leg_operations OPERATIONS = {
+        .head = take_head, .data = take_data, .end = take_end, .full = is_full, .detach = detach};
+    struct sieve *sieve = NEW(struct sieve);
+    sieve->leg = (struct leg){&OPERATIONS, exchange};
+    sieve->client = exchange->legs[SIDE_CLIENT];
+    sieve->unpacking = PARSE_MORE;
+    sieve->scrubber = scrubber_for(exchange->connection->proxy->credentials, &exchange->host);
+    timer_init(&sieve->timer, on_timer, sieve);
+    return &sieve->leg;
+}
+
+void sieve_free(struct leg *leg)
+{
+    struct sieve *sieve = sieve_of(leg);
+    timer_stop(&sieve->timer);
+    scrubber_free(&sieve->scrubber);
+    inflater_free(sieve->inflater);
+    deflater_free(sieve->deflater);
+    websocket_sieve_free(sieve->websocket);
+    buffer_free(&sieve->original);
+    buffer_free(&sieve->scrubbed);
+    buffer_free(&sieve->packed);
+    free(sieve);
+}
+
+bool sieve_found_secret(const struct leg *leg)
+{
+    return sieve_of(leg)->scrubber.found;
+}
+
+struct websocket_sieve *sieve_websocket(const struct leg *leg)
+{
+    return sieve_of(leg)->websocket;
+}
