@@ -1,4 +1,4 @@
-# `make` builds build/exitgate. `make help` lists the other targets.
+# `make` builds build/exitgate and its helper. `make help` lists the other targets.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -10,6 +10,8 @@ MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc)) --no-print-dir
 
 LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2 \
 	libnghttp2 zlib
+# The helper is a program of its own so that the gateway does not link libcurl.
+FETCH_LIBRARIES := libcurl jansson libcrypto libidn2
 
 PRESETS := $(sort $(wildcard policies/*.yaml))
 COMMA := ,
@@ -24,12 +26,14 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DEXITGATE_VERSION='"$(VERSION)"' -Isrc \
 	-DPRESET_NAMES='"$(subst $(eval) ,$(COMMA),$(basename $(notdir $(PRESETS))))"' \
-	$(shell pkg-config --cflags $(LIBRARIES))
+	$(shell pkg-config --cflags $(LIBRARIES) $(FETCH_LIBRARIES))
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS)
 LINK = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LINK_LIBRARIES = $(shell pkg-config --libs $(LIBRARIES))
 
-SOURCES := $(wildcard src/*/*.c)
+FETCH_SOURCES := $(wildcard src/helpers/*.c)
+FETCH_OBJECTS := $(FETCH_SOURCES:%.c=$(BUILD)/%.o)
+SOURCES := $(filter-out $(FETCH_SOURCES),$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
@@ -40,7 +44,7 @@ SANITIZED := build/sanitized
 .PHONY: all help packages-build packages-demo packages-test packages-lint packages-bench \
 	sanitized demo test test-unit test-end-to-end lint format bench clean
 
-all: $(BUILD)/exitgate ## build build/exitgate
+all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 18
@@ -59,6 +63,14 @@ $(BUILD)/exitgate: $(OBJECTS)
 	@echo "link $@"
 	@$(LINK) $^ $(LINK_LIBRARIES) -o $@
 
+# From an archive, the linker takes only the parts that are used.
+$(BUILD)/base.a: $(filter $(BUILD)/src/base/%,$(OBJECTS))
+	@rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/exitgate-fetch: $(FETCH_OBJECTS) $(BUILD)/base.a
+	@echo "link $@"
+	@$(LINK) $^ $(shell pkg-config --libs $(FETCH_LIBRARIES)) -o $@
+
 $(UNIT_OBJECTS): | packages-test
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(OBJECTS))
 	@echo "link $@"
@@ -69,7 +81,7 @@ $(BUILD)/bench-load: $(BUILD)/bench/load.o
 
 sanitized: packages-test
 	@$(MAKE) BUILD=$(SANITIZED) SANITIZE=address,undefined CFLAGS='-O1 -g -fno-omit-frame-pointer' \
-		$(SANITIZED)/exitgate $(SANITIZED)/unit-tests
+		$(SANITIZED)/exitgate $(SANITIZED)/exitgate-fetch $(SANITIZED)/unit-tests
 
 demo: all packages-demo ## show it at work, in a lab with no internet
 	@lab/enter $(PYTHON) -m lab.demo $(BUILD)/exitgate
@@ -120,13 +132,18 @@ $(TOOLS)/node_modules: tests/clients/package.json tests/clients/package-lock.jso
 $(TOOLS)/conda/bin/python3.13:
 	micromamba create --yes --quiet --prefix $(abspath $(TOOLS))/conda -c conda-forge python=3.13
 
+$(TOOLS)/services/bin/vault:
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLS))/services -c conda-forge \
+		vault rclone boto3 python=3.13
+
 test-clients: all packages-clients $(TOOLS)/node_modules ## test real toolchains and sandboxes
 	$(CLIENT_TESTS) -m 'not conda'
 
-test-clients-conda: all packages-clients $(TOOLS)/conda/bin/python3.13 ## test Python 3.13; needs micromamba
+test-clients-conda: $(TOOLS)/conda/bin/python3.13 $(TOOLS)/services/bin/vault
+test-clients-conda: all packages-clients ## test Vault, S3 and Python 3.13; needs micromamba
 	$(CLIENT_TESTS) -m conda
 
 clean: ## remove build/
 	rm -rf build
 
--include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(FETCH_OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)

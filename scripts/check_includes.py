@@ -19,6 +19,7 @@ MAY_INCLUDE = {
     "proxy": BELOW_PROXY,
     "jail": "base io config rules firewall",
     "gateway": f"{BELOW_PROXY} firewall proxy jail",
+    "helpers": "base",
     "cli": f"{BELOW_PROXY} firewall proxy jail gateway",
 }
 

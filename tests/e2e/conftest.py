@@ -34,6 +34,7 @@ def base():
     with tempfile.TemporaryDirectory(prefix="exitgate-test-") as name:
         os.chmod(name, 0o755)
         shutil.copy(os.environ["EXITGATE"], Path(name, "exitgate"))
+        shutil.copy(os.environ["EXITGATE"] + "-fetch", Path(name, "exitgate-fetch"))
         yield Path(name)
 
 

@@ -1,0 +1,18 @@
+/* The encodings of token requests. Every function appends to `out`. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+/* Leaves only the unreserved characters of RFC 3986 as they are. */
+void escape_percent(struct buffer *out, struct slice bytes);
+
+/* Adds NAME=VALUE to a form, unless `value` is NULL. */
+void escape_form_field(struct buffer *out, const char *name, const char *value);
+
+/* Without padding, as in a JWT (RFC 7515, section 2). */
+void escape_base64url(struct buffer *out, struct slice bytes);
+
+/* Any value, as compact JSON. */
+void escape_json(struct buffer *out, const json_t *value);
