@@ -1,0 +1,110 @@
+"""Real Vault supplies secrets."""
+
+import json
+
+import pytest
+
+from lab import network, services
+from test_fetcher import Fetcher
+
+pytestmark = pytest.mark.conda
+
+PLACE = {"address": services.Vault.ADDRESS, "path": "team/api"}
+AS_ROOT = PLACE | {"token": services.Vault.ROOT_TOKEN}
+VALUE = "sk-Fr0mVau1t9f8e7d6c5b4a3Zyxw"
+
+
+@pytest.fixture(scope="module")
+def server(world, tools, tmp_path_factory):
+    with services.vault(tools / "services/bin/vault", tmp_path_factory.mktemp("vault")) as vault:
+        rule = 'path "secret/data/team/*" { capabilities = ["read"] }'
+        vault.call("PUT", "sys/policies/acl/team", policy=rule)
+        vault.call("POST", "sys/auth/approle", type="approle")
+        vault.call("POST", "auth/approle/role/gateway", token_policies=["team"])
+        vault.put("other/api", key="not for the team")
+        yield vault
+
+
+@pytest.fixture
+def vault(server):
+    server.put("team/api", key=VALUE)
+    return server
+
+
+@pytest.fixture
+def approle(vault):
+    role = "auth/approle/role/gateway"
+    return {
+        "role_id": vault.call("GET", f"{role}/role-id")["data"]["role_id"],
+        "secret_id": vault.call("POST", f"{role}/secret-id")["data"]["secret_id"],
+    }
+
+
+@pytest.fixture
+def fetcher(gate):
+    return Fetcher(gate)
+
+
+def test_a_token_reads_a_secret_and_stays_valid(fetcher, vault):
+    token = vault.call("POST", "auth/token/create", policies=["team"])["auth"]["client_token"]
+    assert "403" in fetcher.cause("vault", PLACE, token=token, path="other/api")
+    assert "permission denied" in fetcher.cause("vault", PLACE, token="hvs.unknown")
+    for _ in range(2):
+        assert fetcher.get("vault", PLACE, token=token) == {"value": VALUE}
+
+
+def test_the_value_is_a_field_or_the_whole_secret(fetcher, vault):
+    fields = {"blank": "", "port": 5432, "text": 'a "b"\n\u2028é'}
+    vault.put("team/api", **fields)
+    whole = json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
+    assert fetcher.get("vault", AS_ROOT)["value"] == whole
+    assert fetcher.get("vault", AS_ROOT, field="text")["value"] == fields["text"]
+    assert fetcher.get("vault", AS_ROOT, field="port")["value"] == "5432"
+    assert "is empty" in fetcher.cause("vault", AS_ROOT, field="blank")
+    assert "has no field `key`" in fetcher.cause("vault", AS_ROOT, field="key")
+
+
+def test_a_secret_that_is_not_there_is_explained(fetcher, vault):
+    assert "404: no KV version 2 secret" in fetcher.cause("vault", AS_ROOT, path="team/none")
+    assert "no handler for route" in fetcher.cause("vault", AS_ROOT, mount="none")
+    assert fetcher.get("vault", AS_ROOT)["value"] == VALUE
+    vault.call("DELETE", "secret/data/team/api")
+    assert "404: the newest version is deleted" in fetcher.cause("vault", AS_ROOT)
+
+
+def test_approle_logs_in_and_leaves_no_token_behind(fetcher, vault, approle):
+    before = vault.live_tokens()
+    assert fetcher.get("vault", PLACE, approle=approle) == {"value": VALUE}
+    assert "403" in fetcher.cause("vault", PLACE, approle=approle, path="other/api")
+    assert vault.live_tokens() == before
+    cause = fetcher.cause("vault", PLACE, approle=approle | {"secret_id": "0000-1111"})
+    assert "auth/approle/login answered 400: invalid role or secret ID" in cause
+
+
+def test_kubernetes_logs_in_with_a_service_account(fetcher, vault, world, origin):
+    cluster = origin.handlers[services.TokenReviews.PATH] = services.TokenReviews()
+    vault.call("POST", "sys/auth/cluster", type="kubernetes")
+    vault.call(
+        "POST",
+        "auth/cluster/config",
+        kubernetes_host=f"https://{network.ORIGIN_V4}",
+        kubernetes_ca_cert=world.authority.pem.decode(),
+        disable_local_ca_jwt=True,
+    )
+    vault.call(
+        "POST",
+        "auth/cluster/role/gateway",
+        bound_service_account_names=["exitgate"],
+        bound_service_account_namespaces=["agents"],
+        audience="vault",
+        token_policies=["team"],
+    )
+    login = {"role": "gateway", "mount": "cluster", "token": cluster.issue("agents", "exitgate")}
+    before = vault.live_tokens()
+    assert fetcher.get("vault", PLACE, kubernetes=login) == {"value": VALUE}
+    assert vault.live_tokens() == before
+
+    stranger = login | {"token": cluster.issue("agents", "other")}
+    assert "not authorized" in fetcher.cause("vault", PLACE, kubernetes=stranger)
+    cluster.users.clear()
+    assert "403: permission denied" in fetcher.cause("vault", PLACE, kubernetes=login)
