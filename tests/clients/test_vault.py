@@ -1,11 +1,15 @@
 """Real Vault supplies secrets."""
 
+import concurrent.futures
 import json
+import threading
 
 import pytest
 
+from gateways import start
+from harness import eventually
 from lab import network, services
-from test_fetcher import Fetcher
+from test_fetcher import Fetcher, policy_for, sent_through
 
 pytestmark = pytest.mark.conda
 
@@ -108,3 +112,52 @@ def test_kubernetes_logs_in_with_a_service_account(fetcher, vault, world, origin
     assert "not authorized" in fetcher.cause("vault", PLACE, kubernetes=stranger)
     cluster.users.clear()
     assert "403: permission denied" in fetcher.cause("vault", PLACE, kubernetes=login)
+
+
+@pytest.fixture
+def source(gate, approle):
+    gate.environment["SECRET_ID"] = approle["secret_id"]
+    return PLACE | {"approle": approle | {"secret_id": {"env": "SECRET_ID"}}}
+
+
+def test_a_missing_secret_stops_start_up(gate, vault, source):
+    done = gate.run("echo ran", policy=policy_for("vault", source | {"path": "team/none"}))
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "API_KEY" in done.stderr and "404: no KV version 2 secret" in done.stderr
+    assert gate.run("echo ran", policy=policy_for("vault", source)).stdout == "ran\n"
+
+
+@pytest.mark.parametrize("via", ["transparent", "connect"])
+def test_a_secret_rotates_under_load_with_no_failed_request(gate, via, vault, source, origin):
+    def echo(request):
+        request.reply(request.headers["authorization"].encode())
+
+    origin.handlers["/"] = echo
+    gateway = start(gate, via, policy_for("vault", source, refresh="1s"))
+    assert sent_through(gateway, origin) == VALUE
+    bearer = f"Bearer {gateway.environment['API_KEY']}"
+    enough = threading.Event()
+
+    def load(requests_per_connection):
+        count = 0
+        while not enough.is_set():
+            with gateway.https("api.test") as client:
+                for _ in range(requests_per_connection):
+                    response = client.get(Authorization=bearer)
+                    assert (response.status, response.text) == (200, bearer)
+                    count += 1
+        return count
+
+    values = [VALUE, *(f"sk-R0tated{turn}Va1ue{'x9' * turn}" for turn in range(1, 5))]
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        clients = [pool.submit(load, size) for size in (1, 10, 100, 100)]
+        try:
+            for value in values[1:]:
+                vault.put("team/api", key=value)
+                eventually(lambda: origin.requests[-1].headers["authorization"].endswith(value))
+        finally:
+            enough.set()
+            counts = [client.result() for client in clients]
+    assert min(counts) > len(values) and len(origin.requests) == 1 + sum(counts)
+    seen = {request.headers["authorization"] for request in origin.requests}
+    assert seen == {f"Bearer {value}" for value in values}

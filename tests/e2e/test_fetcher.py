@@ -11,7 +11,7 @@ from urllib.parse import quote
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from harness import eventually, output
+from harness import TOKEN, eventually, output
 from lab import github, network, pki
 from lab.oauth2 import GitHubTokenEndpoint, TokenEndpoint, reply_json
 from lab.origin import read_head
@@ -423,3 +423,89 @@ def test_bad_input_is_not_quoted(fetcher):
     assert fetcher.cause_for('{"token": s3cr3t}') == "the input is not valid JSON"
     assert fetcher.cause_for('{"source": "vault"}') == "`settings` must be a map"
     assert "cannot read the input" in fetcher.cause_for(" " * (2 << 20))
+
+
+def policy_for(source, settings, **options):
+    secret = {"from": {source: settings}, "hosts": ["api.test"], **options}
+    return json.dumps({"allow": ["api.test"], "secrets": {"API_KEY": secret}}, ensure_ascii=False)
+
+
+def sent_through(gateway, origin):
+    """What the origin gets in place of the mask."""
+    mask = gateway.environment["API_KEY"]
+    with gateway.https("api.test") as client:
+        assert client.get("/use", Authorization=f"Bearer {mask}").status == 200
+    uses = [request for request in origin.requests if request.path == "/use"]
+    value = uses[-1].headers["authorization"].removeprefix("Bearer ")
+    assert value not in str(gateway.environment)
+    return value
+
+
+@pytest.fixture
+def client_source(gate):
+    gate.environment["CLIENT_SECRET"] = CLIENT_SECRET
+    return CLIENT | {"client_secret": {"env": "CLIENT_SECRET"}}
+
+
+@pytest.fixture
+def app_source(gate, app):
+    return app | {"private_key": {"file": str(gate.write("../keys/app.pem", app["private_key"]))}}
+
+
+@pytest.fixture
+def vault_source(gate):
+    gate.environment["VAULT_TOKEN"] = "hvs.LabVau1tT0ken"
+    return {"address": SERVER, "path": "api", "token": {"env": "VAULT_TOKEN"}}
+
+
+def test_a_gateway_swaps_in_an_oauth2_token(gateway, origin, oauth2, client_source):
+    running = gateway(policy_for("oauth2", client_source | {"scopes": ["read", "write"]}))
+    assert [sent_through(running, origin)] == oauth2.access_tokens
+    assert oauth2.forms[0]["scope"] == "read write"
+    assert "CLIENT_SECRET" not in running.environment
+
+
+def test_a_gateway_swaps_in_a_narrowed_installation_token(gateway, origin, hub, app_source):
+    limits = {"repositories": ["app"], "permissions": {"contents": "read", "issues": "read"}}
+    value = sent_through(gateway(policy_for("github_app", app_source | limits)), origin)
+    (issued,) = hub.tokens
+    assert (value, issued["permissions"]) == (issued["token"], limits["permissions"])
+    assert [one["name"] for one in issued["repositories"]] == ["app"]
+
+
+def test_a_gateway_swaps_in_a_value_from_vault(gateway, origin, vault_source):
+    fields = {"user": "agent", "key": TOKEN}
+    origin.handlers["/v1/secret/data/api"] = answers(200, {"data": {"data": fields}})
+    running = gateway(policy_for("vault", vault_source | {"field": "key"}))
+    assert sent_through(running, origin) == TOKEN
+    assert origin.requests[0].headers["x-vault-token"] == "hvs.LabVau1tT0ken"
+
+
+def test_a_gateway_renews_a_token_and_spends_the_rotated_one_after_a_restart(
+    gate, gateway, origin, oauth2, client_source
+):
+    oauth2.lifetime = 3
+    gate.environment["REFRESH_TOKEN"] = oauth2.authorize()
+    policy = policy_for("oauth2", client_source | {"refresh_token": {"env": "REFRESH_TOKEN"}})
+    running = gateway(policy)
+    first = sent_through(running, origin)
+    eventually(lambda: sent_through(running, origin) != first)
+    running.stop()
+    earlier = len(oauth2.access_tokens)
+    assert sent_through(gateway(policy), origin) in oauth2.access_tokens[earlier:]
+
+
+def test_a_broken_source_stops_start_up_with_the_secrets_name_and_the_cause(
+    gate, origin, oauth2, hub, client_source, app_source, vault_source
+):
+    origin.handlers["/v1/"] = answers(503, {"errors": ["Vault is sealed"]})
+    origin.handlers["/v1/secret/data/api"] = answers(200, {"data": {"data": {"key": TOKEN}}})
+    for source, settings, fault, cause in [
+        ("oauth2", client_source, {"client_id": "other"}, "/token answered 401: invalid_client"),
+        ("github_app", app_source, {"repositories": "other"}, f"422: {github.NO_REPOSITORY}"),
+        ("vault", vault_source, {"mount": "kv"}, "/v1/kv/data/api answered 503: Vault is sealed"),
+    ]:
+        done = gate.run("echo ran", policy=policy_for(source, settings | fault))
+        assert (done.returncode, done.stdout) == (125, "")
+        assert "API_KEY" in done.stderr and cause in done.stderr
+        assert output(gate.run("echo ran", policy=policy_for(source, settings))) == "ran\n"
