@@ -2,22 +2,12 @@
 
 #include "base/encoding.h"
 
-void escape_percent(struct buffer *out, struct slice bytes)
-{
-    for (size_t i = 0; i < bytes.size; i++) {
-        if (ascii_is_alphanumeric(bytes.data[i]) || slice_has(SLICE("-._~"), bytes.data[i]))
-            buffer_add_byte(out, bytes.data[i]);
-        else
-            buffer_printf(out, "%%%02X", (uint8_t)bytes.data[i]);
-    }
-}
-
 void escape_form_field(struct buffer *out, const char *name, const char *value)
 {
     if (!value)
         return;
     buffer_printf(out, "%s%s=", buffer_size(out) ? "&" : "", name);
-    escape_percent(out, slice_of(value));
+    encode_percent(out, slice_of(value), "");
 }
 
 void escape_base64url(struct buffer *out, struct slice bytes)

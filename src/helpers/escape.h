@@ -5,9 +5,6 @@
 
 #include "base/buffer.h"
 
-/* Leaves only the unreserved characters of RFC 3986 as they are. */
-void escape_percent(struct buffer *out, struct slice bytes);
-
 /* Adds NAME=VALUE to a form, unless `value` is NULL. */
 void escape_form_field(struct buffer *out, const char *name, const char *value);
 

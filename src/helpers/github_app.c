@@ -1,6 +1,7 @@
 /* Gets a GitHub App's installation token, narrowed to some repositories and permissions. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "helpers/escape.h"
 #include "helpers/fetch.h"
 #include "helpers/jwt.h"
@@ -120,14 +121,11 @@ static bool ask_in_time(const struct app *app, struct web_reply *reply, struct e
 static bool read_lifetime(const struct web_reply *reply, uint64_t *seconds)
 {
     const char *text = member_text(reply->json, "expires_at");
-    struct tm parts = {0};
-    const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S%z", &parts) : NULL;
-    if (!rest || *rest)
+    int64_t end;
+    if (!text || !clock_parse(text, &end) || end <= reply->date)
         return false;
-    long offset = parts.tm_gmtoff;
-    time_t left = timegm(&parts) - offset - reply->date;
-    *seconds = left > 0 ? (uint64_t)left : 0;
-    return left > 0;
+    *seconds = (uint64_t)(end - reply->date);
+    return true;
 }
 
 bool fetch_github_app(struct fetch *fetch, struct error *error)

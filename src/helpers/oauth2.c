@@ -39,9 +39,9 @@ static bool read_client(json_t *settings, struct client *client, struct error *e
 static void write_basic(const struct client *client, struct buffer *out)
 {
     SCOPED_BUFFER pair = {.secret = true};
-    escape_percent(&pair, slice_of(client->id));
+    encode_percent(&pair, slice_of(client->id), "");
     buffer_add_byte(&pair, ':');
-    escape_percent(&pair, slice_of(client->secret));
+    encode_percent(&pair, slice_of(client->secret), "");
     buffer_add_text(out, "Basic ");
     size_t start = buffer_size(out);
     encode_base64(out, buffer_slice(&pair));

@@ -9,10 +9,15 @@ enum {
     TOKEN_SIZE = 20,
 };
 
+static void encode_as_in_form(struct buffer *out, struct slice bytes)
+{
+    encode_percent(out, bytes, "");
+}
+
 void redactor_learn(struct redactor *redactor, const char *credential)
 {
     static void (*const ENCODINGS[])(struct buffer *, struct slice) = {
-        buffer_add, escape_percent, encode_base64, escape_base64url, encode_printable};
+        buffer_add, encode_as_in_form, encode_base64, escape_base64url, encode_printable};
     redactor->forms.secret = true;
     for (size_t i = 0; credential && i < COUNT_OF(ENCODINGS); i++) {
         ENCODINGS[i](&redactor->forms, slice_of(credential));

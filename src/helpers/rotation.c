@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "base/file.h"
 
 enum {
@@ -21,8 +22,7 @@ static const char *path_for(struct arena *arena, const char *folder, const char 
     uint8_t digest[SHA256_DIGEST_LENGTH];
     memory_checked(SHA256((const uint8_t *)configured, strlen(configured), digest));
     SCOPED_BUFFER name = {0};
-    for (size_t i = 0; i < sizeof digest; i++)
-        buffer_printf(&name, "%02x", digest[i]);
+    encode_hex(&name, slice_make(digest, sizeof digest));
     return arena_printf(arena, "%s/refresh-%s", folder, buffer_text(&name));
 }
 

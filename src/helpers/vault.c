@@ -1,5 +1,6 @@
 /* Reads the newest version of a secret from Vault's KV version 2 engine. */
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "helpers/escape.h"
 #include "helpers/fetch.h"
 
@@ -32,7 +33,7 @@ static void add_path(struct buffer *url, const char *path)
     while (slice_next(&rest, '/', &segment)) {
         if (segment.size)
             buffer_add_byte(url, '/');
-        escape_percent(url, segment);
+        encode_percent(url, segment, "");
     }
 }
 

@@ -5,13 +5,6 @@
 #include <malloc.h>
 #include <openssl/crypto.h>
 
-static void wipe_free(void *memory)
-{
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
 /* realloc() would leave the old bytes behind when it moves them. */
 static void *wipe_resize(void *memory, size_t size)
 {
@@ -21,7 +14,7 @@ static void *wipe_resize(void *memory, size_t size)
     void *larger = memory_raw(size);
     if (memory)
         memcpy(larger, memory, old_size);
-    wipe_free(memory);
+    memory_free_wiped(memory);
     return larger;
 }
 
@@ -37,15 +30,15 @@ static void *openssl_resize(void *memory, size_t size, const char *file, int lin
 
 static void openssl_free(void *memory, const char *file, int line)
 {
-    wipe_free(memory);
+    memory_free_wiped(memory);
 }
 
 bool wipe_start_libraries(struct error *error)
 {
-    json_set_alloc_funcs(memory_raw, wipe_free);
+    json_set_alloc_funcs(memory_raw, memory_free_wiped);
     /* This fails if a library's constructor has used OpenSSL, which still wipes its own keys. */
     CRYPTO_set_mem_functions(openssl_allocate, openssl_resize, openssl_free);
-    CURLcode code =
-        curl_global_init_mem(CURL_GLOBAL_DEFAULT, malloc, wipe_free, wipe_resize, strdup, calloc);
+    CURLcode code = curl_global_init_mem(CURL_GLOBAL_DEFAULT, malloc, memory_free_wiped,
+                                         wipe_resize, strdup, calloc);
     return code == CURLE_OK || FAIL(error, "cannot start libcurl: %s", curl_easy_strerror(code));
 }

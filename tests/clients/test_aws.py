@@ -102,7 +102,7 @@ def test_boto3_lists_gets_and_puts_100_mib_with_flat_memory(gate, python, bucket
         listed = s3.list_objects_v2(Bucket="bucket")["Contents"]
         body = s3.get_object(Bucket="bucket", Key="whole")["Body"]
         sizes = {one["Key"]: one["Size"] for one in listed}
-        print(json.dumps([sizes, hashlib.file_digest(body, "sha256").hexdigest()]))
+        print(json.dumps([sizes, hashlib.sha256(body.read()).hexdigest()]))
     """
     said, growth = run_watched(gate, python, warm_up, program)
     assert json.loads(said) == [{"a b+c/é=%.txt": 5, "whole": SIZE, "parts": SIZE}, digest]
@@ -148,6 +148,7 @@ def test_an_upload_with_a_trailing_checksum_is_signed_with_the_session(gate, ori
     """This is how boto3 uploads by default, so the lab's origin stands in for rclone."""
     keys = Credentials(KEY_ID, SECRET_KEY, "IQoJb3JpZ2luX2VjE/Lab+Session9f8e7d6c5b4a==")
     gate.environment["AWS_SESSION_TOKEN"] = keys.token
+    origin.handlers["/bucket/"] = lambda request: (request.read(), request.reply())
     digest = big_file(gate)
     warm_up = """
         assert "AWS_SESSION_TOKEN" not in os.environ

@@ -127,7 +127,7 @@ def test_a_missing_secret_stops_start_up(gate, vault, source):
     assert gate.run("echo ran", policy=policy_for("vault", source)).stdout == "ran\n"
 
 
-@pytest.mark.parametrize("via", ["transparent", "connect"])
+@pytest.mark.parametrize("via, user", [("transparent", "unprivileged"), ("connect", "root")])
 def test_a_secret_rotates_under_load_with_no_failed_request(gate, via, vault, source, origin):
     def echo(request):
         request.reply(request.headers["authorization"].encode())
