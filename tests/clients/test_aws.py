@@ -92,9 +92,11 @@ def big_file(gate):
 
 def test_boto3_lists_gets_and_puts_100_mib_with_flat_memory(gate, python, bucket):
     digest = big_file(gate)
-    warm_up = """
+    # A tenth of the size brings buffers to their limits, and fills the sanitizer's quarantine.
+    warm_up = f"""
         s3 = connect()
-        s3.put_object(Bucket="bucket", Key="a b+c/é=%.txt", Body=b"small")
+        s3.put_object(Bucket="bucket", Key="a b+c/é=%.txt", Body=bytes({SIZE // 10}))
+        s3.get_object(Bucket="bucket", Key="a b+c/é=%.txt")["Body"].read()
     """
     program = """
         s3.put_object(Bucket="bucket", Key="whole", Body=open("big", "rb"))
@@ -105,7 +107,8 @@ def test_boto3_lists_gets_and_puts_100_mib_with_flat_memory(gate, python, bucket
         print(json.dumps([sizes, hashlib.sha256(body.read()).hexdigest()]))
     """
     said, growth = run_watched(gate, python, warm_up, program)
-    assert json.loads(said) == [{"a b+c/é=%.txt": 5, "whole": SIZE, "parts": SIZE}, digest]
+    sizes = {"a b+c/é=%.txt": SIZE // 10, "whole": SIZE, "parts": SIZE}
+    assert json.loads(said) == [sizes, digest]
     for name in ("whole", "parts"):
         assert hashlib.sha256((bucket / name).read_bytes()).hexdigest() == digest
     assert growth < 16
