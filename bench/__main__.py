@@ -7,13 +7,15 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from bench import report
+from bench import report, scrubbing
 from bench.peers import PEERS, Peer
 from bench.process import BenchError
 from bench.stage import Stage
 from bench.workloads import WORKLOADS, Workload
 
 WARM_UP_SECONDS = 0.2
+# Each contest has its own peers.
+CONTESTS = [(PEERS, WORKLOADS), (scrubbing.PEERS, scrubbing.WORKLOADS)]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--workload",
         action="append",
-        choices=[workload.name for workload in WORKLOADS],
+        choices=[workload.name for _, workloads in CONTESTS for workload in workloads],
         help="may be repeated; default: all",
     )
     arguments = parser.parse_args()
@@ -60,18 +62,24 @@ def measure(
 def main() -> None:
     arguments = parse_arguments()
     chosen = arguments.workload
-    workloads = [workload for workload in WORKLOADS if not chosen or workload.name in chosen]
+    results: report.Results = {}
+    versions: set[str] = set()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="exitgate-bench-")))
         stage = stack.enter_context(contextlib.closing(Stage(arguments.build.resolve(), folder)))
-        peers = []
-        for start in PEERS:
-            peers.append(start(stage))
-            stack.callback(peers[-1].process.stop)
-        results = measure(peers, workloads, arguments.rounds, arguments.seconds)
+        stack.callback(scrubbing.start_origin(stage).stop)
+        for kinds, all_workloads in CONTESTS:
+            workloads = [one for one in all_workloads if not chosen or one.name in chosen]
+            peers = []
+            for start in kinds if workloads else []:
+                peers.append(start(stage))
+                stack.callback(peers[-1].process.stop)
+            if peers:
+                results.update(measure(peers, workloads, arguments.rounds, arguments.seconds))
+                versions.update(peer.version() for peer in peers)
 
     print("The proxy's own CPU, user and system, with every tunnel logged. Lower is better.")
-    print(f"Proxies: {', '.join(peer.version() for peer in peers)}")
+    print(f"Proxies: {', '.join(sorted(versions))}")
     print(f"Machine: {report.describe_machine()}")
     print(f"Cores:   proxy on {stage.proxy_core}, load and origin on {stage.load_core}")
     print(f"Rounds:  {arguments.rounds} of {arguments.seconds:g} s, interleaved")

@@ -50,16 +50,23 @@ class Exitgate(Peer):
     name = "exitgate"
     port = 3128
 
+    def policy(self) -> dict[str, object]:
+        return {"allow": [ORIGIN]}
+
     def configure(self) -> list[str | Path]:
-        policy = {"version": 1, "allow": [ORIGIN]}
+        (self.folder / "root.pem").write_bytes(self.stage.authority.pem)
         gateway = {
             "version": 1,
             "state": "state",
             "audit": {"file": str(self.log)},
-            "upstream": {"dns": [network.RESOLVER], "public": network.PUBLIC_RANGES},
+            "upstream": {
+                "dns": [network.RESOLVER],
+                "public": network.PUBLIC_RANGES,
+                "ca": "root.pem",
+            },
             "sandboxes": {"bench": {"policy": "policy.yaml", "listen": f"127.0.0.1:{self.port}"}},
         }
-        (self.folder / "policy.yaml").write_text(json.dumps(policy))
+        (self.folder / "policy.yaml").write_text(json.dumps(self.policy()))
         (self.folder / "gateway.yaml").write_text(json.dumps(gateway))
         return [self.stage.build / "exitgate", "serve", "-c", "gateway.yaml"]
 
@@ -68,7 +75,7 @@ class Exitgate(Peer):
         return subprocess.check_output(command, text=True).strip()
 
     def logs_tunnel(self, line: str) -> bool:
-        return '"type":"close"' in line
+        return '"type":"close"' in line and '"method"' not in line
 
 
 class Squid(Peer):

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from bench.process import BenchError, Process
-from lab import network
+from lab import network, pki
 from lab.resolver import Resolver
 
 ORIGIN_HOST = "origin.test"
@@ -24,6 +24,7 @@ class Stage:
 
     def __init__(self, build: Path, folder: Path) -> None:
         self.network = network.Network()
+        self.authority = pki.Authority()
         self.build = build
         self.folder = folder
         self.load_program = build / "bench-load"

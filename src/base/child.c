@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -12,7 +13,7 @@
 #include "base/file.h"
 #include "base/process.h"
 
-enum { PIPE_SIZE = 64 * 1024 };
+enum { PIPE_SIZE = 64 * 1024, GRACE_MS = 2000 };
 
 __attribute__((noreturn)) static void execute(const char *const *words, const char *folder,
                                               const int standard[3])
@@ -20,7 +21,7 @@ __attribute__((noreturn)) static void execute(const char *const *words, const ch
     sigset_t none;
     sigemptyset(&none);
     setsid(); /* without a terminal, a prompt fails at once instead of stopping it */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
     signal(SIGPIPE, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int fd = 0; fd < 3; fd++)
@@ -80,6 +81,11 @@ static void drain(int *fd, struct buffer *out)
 int child_finish(struct child *child, struct buffer *output, struct buffer *errors)
 {
     int status = 0;
+    struct pollfd end = {child->ended, POLLIN};
+    bool late = poll(&end, 1, 0) <= 0;
+    /* It may have to put something away first, such as a refresh token that was just rotated. */
+    if (late && kill(-child->pid, SIGTERM) == 0)
+        poll(&end, 1, GRACE_MS);
     kill(-child->pid, SIGKILL);
     kill(child->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
@@ -87,5 +93,5 @@ int child_finish(struct child *child, struct buffer *output, struct buffer *erro
     drain(&child->errors, errors);
     file_close(&child->ended);
     child->pid = 0;
-    return status;
+    return late ? CHILD_LATE : status;
 }

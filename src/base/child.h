@@ -22,5 +22,7 @@ struct child {
 MUST_CHECK bool child_start(struct child *child, const char *const *words, const char *folder,
                             struct slice input, struct error *error);
 
-/* Kills it if it is still running, and appends what it wrote. Returns its wait status. */
+enum { CHILD_LATE = -1 };
+
+/* Appends what it wrote. Returns its wait status, or ends it and returns CHILD_LATE. */
 int child_finish(struct child *child, struct buffer *output, struct buffer *errors);

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/token.h"
 
-enum { FILE_LIMIT = 256 * 1024, CAUSE_LIMIT = 300 };
+enum { FILE_LIMIT = 256 * 1024, CAUSE_LIMIT = 700 };
 
 /* Variables and files */
 
@@ -164,7 +164,7 @@ bool source_finish(const struct source_config *source, struct child *child, stru
 
     const char *who = source->kind == SOURCE_HELPER ? source->name : "its command";
     quote_complaint(&complaint, buffer_slice(&errors), buffer_slice(&output));
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+    if (status == CHILD_LATE)
         return FAIL(error, "%s did not finish in time, or wrote over 64 KiB%s", who,
                     buffer_text(&complaint));
     if (WIFSIGNALED(status))

@@ -115,7 +115,6 @@ CASES = [
     ("read_only", 'GET read.test/g?query=query+A{a(x:"""a"b""")}+mutation+B{x}'),
     ("allowed", "POST graph.test/graphql", JSON, graphql("{a}", variables={"a": "\0"})),
     ("unreadable_body", "POST read.test/a/git-upload-pack", FETCH, lines("want anything")),
-    ("unreadable_body", "POST read.test/restart.php/git-upload-pack", FETCH),
     ("unreadable_body", f"POST read.test/a/{BATCH}", LFS, batch("download", objects="text")),
     ("allowed", "POST git.test/acme/free/git-receive-pack", PUSH, lines("push-cert")),
     ("read_only", "POST graph.test/other", JSON, graphql("{a}")),
@@ -223,6 +222,7 @@ def test_a_held_body_is_asked_for_and_arrives_unchanged(gate, origin):
         assert client.raw(packed).status == 200
         assert origin.requests[0].body == packed
 
+        assert "it is empty" in client.request("POST", "/a/git-upload-pack", FETCH).text
         bomb = gzip.compress(b"0000" * (5 << 20))
         assert "16 MiB" in client.request("POST", "/a/git-upload-pack", fields, bomb).text
     assert len(origin.requests) == 1

@@ -119,7 +119,9 @@ def test_a_compressed_echo_is_scrubbed(relay, origin, speaks, padding, coding, p
 def test_a_body_that_unpacks_to_a_gibibyte_takes_no_memory(relay, origin):
     packer = zlib.compressobj(1, wbits=31)
     member = b"".join(packer.compress(bytes(1 << 20)) for _ in range(64)) + packer.flush()
-    origin.handlers["/big"] = lambda one: one.reply(member * 16, headers={"Content-Encoding": "gzip"})
+    origin.handlers["/big"] = lambda one: one.reply(
+        member * 16, headers={"Content-Encoding": "gzip"}
+    )
     with relay.https("api.test") as client:
         client.get()
         before = relay.peak_memory()
@@ -132,7 +134,12 @@ def test_a_body_that_unpacks_to_a_gibibyte_takes_no_memory(relay, origin):
 
 @pytest.mark.parametrize(
     "coding, body",
-    [("br", b"x"), ("gzip, gzip", b"x"), ("gzip", b"\x1f\x8bnot"), ("gzip", gzip.compress(b"x")[:-4])],
+    [
+        ("br", b"x"),
+        ("gzip, gzip", b"x"),
+        ("gzip", b"\x1f\x8bnot"),
+        ("gzip", gzip.compress(b"x")[:-4]),
+    ],
 )
 def test_what_cannot_be_searched_is_refused(gate, relay, origin, coding, body):
     origin.handlers["/bad"] = lambda one: one.reply(body, headers={"Content-Encoding": coding})

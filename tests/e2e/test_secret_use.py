@@ -145,7 +145,9 @@ def test_exclusive_lets_no_other_credential_through(gate, origin):
 
     with relay.https("api.test") as client:
         for headers in own:
-            assert client.request("POST", "/", {**headers, "Cookie": "theirs"}, b"a=1").status == 200
+            assert (
+                client.request("POST", "/", {**headers, "Cookie": "theirs"}, b"a=1").status == 200
+            )
     assert not any("cookie" in one.headers for one in origin.requests)
     with relay.https("other.test") as client:
         assert client.get(Authorization=theirs).status == 200
@@ -161,7 +163,9 @@ def test_a_mask_offered_to_another_host_is_a_finding(gate, origin):
 
 
 def test_a_mask_can_be_given_a_shape(gate, origin):
-    relay, mask = open_relay(gate, "mask: {prefix: acme-, length: 30, alphabet: hex}", via="connect")
+    relay, mask = open_relay(
+        gate, "mask: {prefix: acme-, length: 30, alphabet: hex}", via="connect"
+    )
     assert re.fullmatch("acme-[0-9a-f]{25}", mask)
     origin.handlers["/"] = lambda request: request.reply(request.headers["x-api-key"].encode())
     with relay.https("api.test") as client:
@@ -173,7 +177,11 @@ def test_a_mask_can_be_given_a_shape(gate, origin):
 @pytest.mark.parametrize(
     "name, text, field",
     [
-        (".npmrc", "fund=false\n//api.test/:_authToken=%s\n//b/:_auth=%s\n", "//api.test/:_authToken"),
+        (
+            ".npmrc",
+            "fund=false\n//api.test/:_authToken=%s\n//b/:_auth=%s\n",
+            "//api.test/:_authToken",
+        ),
         (".netrc", "machine api.test login me password %s\nmachine b\n password %s\n", "api.test"),
         (".aws/key.json", '{"id": "me", "a": {"key": "%s"}, "private_key": "%s"}', "a.key"),
         ("keys/.git-credentials", "https://me:%s@api.test\nhttps://me:%s@b\n", "api.test"),
@@ -182,7 +190,9 @@ def test_a_mask_can_be_given_a_shape(gate, origin):
 def test_a_credential_file_is_shown_with_masks(gate, origin, name, text, field):
     path = gate.write(f"../{name}", text % (TOKEN, "unbrokered"))
     secret = {"from": {"file": str(path)}, "field": field, "hosts": ["api.test"]}
-    policy = json.dumps({"allow": ["api.test"], "secrets": {"KEY": secret}, "run": {"mask": str(path)}})
+    policy = json.dumps(
+        {"allow": ["api.test"], "secrets": {"KEY": secret}, "run": {"mask": str(path)}}
+    )
     script = f'curl -so /dev/null -H "x-api-key: $KEY" https://api.test/; echo $KEY; cat ~/{name}'
     mask, _, shown = output(gate.run(script, policy=policy)).partition("\n")
     assert shown == text % (mask, "REDACTED")
@@ -192,7 +202,9 @@ def test_a_credential_file_is_shown_with_masks(gate, origin, name, text, field):
 def test_curl_logs_in_by_a_masked_netrc(gate, origin):
     gate.write("../.netrc", f"machine api.test login me password {TOKEN}\n")
     gate.environment["KEY"] = TOKEN
-    done = gate.run("cat ~/.netrc; curl -sn https://api.test/", "--secret KEY@api.test --mask ~/.netrc")
+    done = gate.run(
+        "cat ~/.netrc; curl -sn https://api.test/", "--secret KEY@api.test --mask ~/.netrc"
+    )
     assert TOKEN not in output(done)
     assert origin.requests[0].headers["authorization"] == basic(f"me:{TOKEN}")
 
@@ -216,7 +228,9 @@ def test_a_finished_request_leaves_no_copy_of_its_credential(gate, origin, origi
 
 # AWS
 
-REAL_KEYS = botocore.credentials.Credentials("ASIAREALKEYID0123456", "real/Secret+0123" * 2, "to/ken" * 30)
+REAL_KEYS = botocore.credentials.Credentials(
+    "ASIAREALKEYID0123456", "real/Secret+0123" * 2, "to/ken" * 30
+)
 
 
 @pytest.fixture
@@ -255,12 +269,18 @@ def is_signed_with_real_keys(signer, arrived):
 
 @pytest.mark.parametrize("speaks", ["https", "http2"])
 @pytest.mark.parametrize("signer", [botocore.auth.SigV4Auth, botocore.auth.S3SigV4Auth])
-def test_a_request_signed_with_made_up_keys_arrives_signed_with_the_real_ones(aws, origin, signer, speaks):
-    assert not {REAL_KEYS.access_key, REAL_KEYS.secret_key, REAL_KEYS.token} & {*aws.environment.values()}
+def test_a_request_signed_with_made_up_keys_arrives_signed_with_the_real_ones(
+    aws, origin, signer, speaks
+):
+    assert not {REAL_KEYS.access_key, REAL_KEYS.secret_key, REAL_KEYS.token} & {
+        *aws.environment.values()
+    }
     origin.handlers["/"] = lambda one: (one.read(), one.reply(one.head))
     with getattr(aws, speaks)("api.test") as client:
         for body in (b"", b"Action=GetCallerIdentity"):
-            signed = sign(signer, aws.keys, "/a%20b//c?z=%2F&a=", body, Zed="x  y", Range="bytes=0-")
+            signed = sign(
+                signer, aws.keys, "/a%20b//c?z=%2F&a=", body, Zed="x  y", Range="bytes=0-"
+            )
             echoed = client.request("POST", *signed).text
             assert is_signed_with_real_keys(signer, origin.requests[-1])
             assert aws.keys.access_key in echoed and "to/ken" not in echoed

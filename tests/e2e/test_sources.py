@@ -98,7 +98,9 @@ def test_requests_that_find_it_expired_share_one_refresh_and_hold_up_no_others(g
         eventually(lambda: runs() == 2)
         assert relay.reaches("api.test") and not any(one.done() for one in waiting)
         assert {one.result().status for one in waiting} == {200}
-    assert [one.headers.get("x-api-key") for one in origin.requests].count("value-number-00002") == 50
+    assert [one.headers.get("x-api-key") for one in origin.requests].count(
+        "value-number-00002"
+    ) == 50
     assert runs() == 2
 
 
@@ -131,7 +133,7 @@ def test_an_expired_value_is_a_502_until_its_source_is_mended(gate, clock, origi
         ({"command": "sleep 100"}, {"timeout": "1s"}, "did not finish in time"),
         ({"command": "true"}, {}, "its value is empty"),
         ({"command": "echo abc"}, {}, "too short"),
-        ({"command": "echo '{\"a\": \"b\"}'"}, {}, "name one with `field`"),
+        ({"command": 'echo \'{"a": "b"}\''}, {}, "name one with `field`"),
         ({"command": 'echo \'{"token": "abcd", "expiry": "soon"}\''}, {}, "its expiry is neither"),
         ({"command": 'echo \'{"token": "abcd", "expires_in": 0}\''}, {}, "already expired"),
         ({"systemd": "github"}, {}, "LoadCredential=github"),
@@ -159,7 +161,9 @@ def test_the_gateway_lends_a_secret_for_its_hosts_at_most(gate, origin):
         "unused": {"from": {"env": "UNUSED"}, "hosts": ["api.test"]},
     }
     policy = policy_for({"gateway": "github"})
-    assert output(gate.run(f"echo $LENT$UNUSED; {SEND}", policy=policy)) == "\nhello from api.test\n"
+    assert (
+        output(gate.run(f"echo $LENT$UNUSED; {SEND}", policy=policy)) == "\nhello from api.test\n"
+    )
     assert origin.requests[0].headers["x-api-key"] == TOKEN
     for hosts, status in {"*.eu.api.test": 0, "a.test": 125, "api.test:8443": 125}.items():
         done = gate.run("true", policy=policy.replace("api.test", hosts))
@@ -174,7 +178,10 @@ def test_aws_keys_come_from_a_profile_or_a_credential_process(gate):
     gate.write("../.aws/credentials", lines.format(**keys))
     script = """curl -s --aws-sigv4 aws:amz:eu-west-1:s3 https://api.test/ \\
                 -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY; env; cat ~/.aws/*"""
-    for source, more in (({"file": "~/.aws/credentials"}, {"field": "work"}), ({"command": "cat ~/printed"}, {})):
+    for source, more in (
+        ({"file": "~/.aws/credentials"}, {"field": "work"}),
+        ({"command": "cat ~/printed"}, {}),
+    ):
         done = gate.run(script, policy=policy_for(source, sign="aws", **more))
         assert done.stdout.startswith("hello from") and "real" not in done.stdout.lower()
     for request in gate.world.origin.requests:
@@ -182,7 +189,16 @@ def test_aws_keys_come_from_a_profile_or_a_credential_process(gate):
 
 
 def make_ca(gate, *extensions):
-    words = ["-subj", "/CN=corp", "-nodes", "-keyout", "../ca.key", "-out", "../ca.crt", *extensions]
+    words = [
+        "-subj",
+        "/CN=corp",
+        "-nodes",
+        "-keyout",
+        "../ca.key",
+        "-out",
+        "../ca.crt",
+        *extensions,
+    ]
     output(gate.execute("openssl", "req", "-x509", "-newkey", "rsa:2048", "-days", "90", *words))
     gate.settings["ca"] = {"certificate": "ca.crt", "key": "ca.key"}
 

@@ -174,7 +174,7 @@ TEST(only_what_could_begin_a_secret_is_held_back)
 {
     struct needles *needles = needles_for("ghp_0123456789abcdefghij", "ghp_mmmmmmmmmmmmmmmmmmmm");
     static const char *const ROWS[][2] = {{"data: ghp_01\n\n", ""},
-                                          {"a word", ""},
+                                          {"a word.", ""},
                                           {"see ghp_012", "ghp_012"},
                                           {"100%", "%"},
                                           {"Z2hwXzAx", "Z2hwXzAx"}};
