@@ -184,7 +184,9 @@ static struct search *prepare_search(const struct needles *needles)
             search->stride =
                 needle->symbols.size < SAMPLE_SIZE ? 0 : needle->symbols.size - SAMPLE_SIZE + 1;
     give_role(search, SLICE("%\\\r\n"), DISGUISE);
-    give_role(search, SLICE("0123456789abcdefABCDEFunr"), SYMBOL);
+    /* Escapes need only some of these. With all, base64 text takes one predictable path. */
+    for (unsigned value = 0; value < 64; value++)
+        search->roles[(uint8_t)base64_digit(value)] |= SYMBOL;
     VECTOR_EACH (needle, &search->all)
         index_needle(search, needle);
     return search;
@@ -198,10 +200,15 @@ static bool may_lie_within(const struct search *search, struct slice text, size_
     if (!(roles[bytes[0]] & roles[bytes[1]] & roles[bytes[2]] & roles[bytes[3]] & roles[bytes[4]] &
           roles[bytes[5]] & roles[bytes[6]] & roles[bytes[7]] & SYMBOL))
         return false;
-    uint32_t hash = hash_sample(text.data + at);
+    if (at < LONGEST_ESCAPE)
+        return true;
+
+    /* The sample may begin inside an escape, whose first byte is then just before it. */
     unsigned seen = 0;
-    for (size_t i = at < LONGEST_ESCAPE ? 0 : at - LONGEST_ESCAPE + 1; i < at + SAMPLE_SIZE; i++)
-        seen |= roles[(uint8_t)text.data[i]];
+#pragma GCC unroll 16
+    for (int i = 1 - LONGEST_ESCAPE; i < SAMPLE_SIZE; i++)
+        seen |= roles[bytes[i]];
+    uint32_t hash = hash_sample(text.data + at);
     return seen == DISGUISE || search->samples[hash / 8] >> hash % 8 & 1;
 }
 
