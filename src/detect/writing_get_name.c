@@ -4,6 +4,7 @@
 
 enum {
     WORD_SIZE_LIMIT = 24,
+    ENDING_SIZE_LIMIT = 5,
     SLOT_COUNT = 4096,
     ROLES_OF_OBJECTS = ROLE_NOUN | ROLE_TARGET | ROLE_VIEW,
     ROLES_OF_VERBS = ROLE_WRITES | ROLE_OFTEN_WRITES | ROLE_MAY_WRITE | ROLE_READS | ROLE_VIEW,
@@ -187,6 +188,20 @@ void writing_get_read_name(struct slice text, struct name *name)
         add_word(name, trim_to_letters(text), name->whole);
     else
         add_words(name, text);
+}
+
+struct slice writing_get_leading_verb(const struct name *name)
+{
+    if (name->count != 1 || name->any)
+        return SLICE("");
+    struct slice text = name->words[0].text;
+    for (size_t size = 1; size <= ENDING_SIZE_LIMIT && size < text.size; size++)
+        if (writing_get_roles(slice_skip(text, text.size - size)) & ROLE_ENDING)
+            return SLICE("");
+    for (size_t size = 3; size + 3 <= text.size && size <= WORD_SIZE_LIMIT; size++)
+        if (writing_get_roles(slice_head(text, size)) & ROLE_WRITES)
+            return slice_head(text, size);
+    return SLICE("");
 }
 
 /* Effects */

@@ -31,6 +31,9 @@ void writing_get_read_name(struct slice text, struct name *name);
 /* What an operation of this name would do. If it may write, `verb` is the word that says so. */
 enum effect writing_get_effect(const struct name *name, const struct word **verb);
 
+/* The write verb that a single unknown word seems to begin with, as `addwidget` does, or none. */
+struct slice writing_get_leading_verb(const struct name *name);
+
 /* The roles of the letters of `text`, taken as one word in any case. */
 unsigned writing_get_roles(struct slice text);
 

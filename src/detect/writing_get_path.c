@@ -101,6 +101,16 @@ struct step {
     enum effect effect;
 };
 
+/* Methods end in their verb, as `files.share` does, or begin with it, as `pinMessage` does. */
+static bool is_in_place_of_verb(const struct step *step)
+{
+    struct slice verb = step->verb->text;
+    if (verb.data > step->text.data)
+        return verb.data[-1] == '.';
+    return step->name.count > 1 && is_capitals(slice_head(slice_skip(step->text, verb.size), 1)) &&
+           !(step->verb->roles & ROLE_EDITS);
+}
+
 static void read_step(const slice_list *path, size_t index, struct step *step)
 {
     struct slice stem;
@@ -110,9 +120,7 @@ static void read_step(const slice_list *path, size_t index, struct step *step)
     writing_get_read_name(step->text, &step->name);
     step->effect = writing_get_effect(&step->name, &step->verb);
 
-    /* RPC names end in their verb, so the `share` of `files.share` is no noun. */
-    if (step->effect == EFFECT_MAY_WRITE && step->verb->text.data > step->text.data &&
-        step->verb->text.data[-1] == '.')
+    if (step->effect == EFFECT_MAY_WRITE && is_in_place_of_verb(step))
         step->effect = EFFECT_OFTEN_WRITES;
     /* Paths join nouns as readily as a verb and its object: `build-tools`, `merge_requests`. */
     if (step->effect == EFFECT_WRITES && !(step->verb->roles & ROLE_WRITES) &&

@@ -42,6 +42,12 @@ static void note_operation(struct clues *clues, const struct form_field *field)
     writing_get_read_name(operation, &name);
     const struct word *verb = NULL;
     enum effect effect = writing_get_effect(&name, &verb);
+    struct word guess = {writing_get_leading_verb(&name)};
+    if (guess.text.size) {
+        effect = EFFECT_OFTEN_WRITES;
+        verb = &guess;
+    }
+
     if (effect == EFFECT_READS)
         clues->excused = true;
     else if (effect != EFFECT_UNKNOWN)

@@ -24,9 +24,9 @@ const struct word_list WRITING_GET_WORDS[] = {
      "push refund register reload reorder reserve resume rm rotate run say spam star start stop "
      "subscribe switch sync transfer trigger turn undo upgrade upload vote wake withdraw"},
     {ROLE_MAY_WRITE,
-     "alert archive block book comment commit complete edit favorite flag generate hide like "
-     "make message new open order patch pin play post rate record refresh release reply report "
-     "schedule share sms store tag track tweet verify"},
+     "alert answer archive block book comment commit complete edit favorite flag forward "
+     "generate hide like make message new open order patch pin play post rate record refresh "
+     "release reply report schedule share sms store tag track tweet verify"},
     {ROLE_POSITION, "off on toggle"},
     {ROLE_READS,
      "browse calculate can check compare describe display download estimate exists expand "
@@ -39,15 +39,17 @@ const struct word_list WRITING_GET_WORDS[] = {
     {ROLE_NOUN,
      "account acl addon address alarm album alias all app article attachfile attachment backup "
      "blocklist board bookmark cache cart category cert changelog changeset channel charset "
-     "chat client cmd comment conf config contact cron data database dataset db device dir dns "
-     "doc document domain download email entry event feed field file folder form forward friend "
-     "group host image instance invoice item job key label light line link lock mail media "
-     "member message mode msg node note now offset option order page param pass password "
-     "permission photo playlist plugin poll post pref preset product profile project queue "
-     "rating record recordset relay repo request role row rule server service session setting "
-     "share site sms snapshot song state subscriber subscription system table tag task text "
-     "theme thread ticket to token topic torrent track url user value var variable video vm "
-     "volume webhook zone"},
+     "chat client cmd comment conf config contact cron data database dataset db delta device "
+     "dir dns doc document domain download draft dropdown email entry event feed field file "
+     "folder form forward friend function group host image instance invoice item job key label "
+     "light line link lock mail media member message mode msg node note now offset option order "
+     "page param pass password permission photo playlist plugin poll post pref preset product "
+     "profile project queue rating record recordset relay repo request role row rule server "
+     "service session setting share site sms snapshot song state subscriber subscription system "
+     "table tag task text theme thread ticket to token topic torrent track url user value var "
+     "variable video vm volume webhook zone"},
+    /* A word that ends so is no verb and its object: `collection`, `delivery`. */
+    {ROLE_ENDING, "al ble ed er ers ing ion ions ment ments y"},
 
     /* Paths. */
     {ROLE_LOOKUP,
@@ -72,9 +74,9 @@ const struct word_list WRITING_GET_WORDS[] = {
 
     /* Keys. */
     {ROLE_OPERATION,
-     "a act apifunc cmnd do fn func function method mode op oper operation r request route sql "
-     "subaction task todo verb"},
-    {ROLE_ACTION, "action cmd command"},
+     "a act apifunc cmnd do fn method mode op oper operation r request route sql subaction task "
+     "todo verb"},
+    {ROLE_ACTION, "action cmd command func function"},
     /* Signing in and `go get` are questions too. */
     {ROLE_SEARCH, "filter goget jql oauthtoken q query responsetype samlrequest search searchquery "
                   "searchterm searchtext sl srsearch term tl"},

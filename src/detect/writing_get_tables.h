@@ -6,43 +6,44 @@
 /* A word may have several. */
 enum role {
     /* In the name of an operation. */
-    ROLE_DESTROYS = 1 << 0,     /* a write, even as a key: delete */
-    ROLE_WRITES = 1 << 1,       /* a write, where an operation is expected: save */
-    ROLE_OFTEN_WRITES = 1 << 2, /* sometimes a noun or a form: build, upload */
-    ROLE_MAY_WRITE = 1 << 3,    /* mostly a noun or a form: post, edit */
-    ROLE_POSITION = 1 << 4,     /* of a switch: off */
-    ROLE_READS = 1 << 5,        /* get */
-    ROLE_VIEW = 1 << 6,         /* a read, unless it is the object of a write: list */
-    ROLE_NOUN = 1 << 7,         /* what is acted on: user */
+    ROLE_DESTROYS = 1U << 0,     /* a write, even as a key: delete */
+    ROLE_WRITES = 1U << 1,       /* a write, where an operation is expected: save */
+    ROLE_OFTEN_WRITES = 1U << 2, /* sometimes a noun or a form: build, upload */
+    ROLE_MAY_WRITE = 1U << 3,    /* mostly a noun or a form: post, edit */
+    ROLE_POSITION = 1U << 4,     /* of a switch: off */
+    ROLE_READS = 1U << 5,        /* get */
+    ROLE_VIEW = 1U << 6,         /* a read, unless it is the object of a write: list */
+    ROLE_NOUN = 1U << 7,         /* what is acted on: user */
+    ROLE_ENDING = 1U << 8,       /* makes a noun or an adjective of a verb: ment */
 
     /* In a path. */
-    ROLE_LOOKUP = 1 << 8,     /* a service that takes text and keeps none: translate */
-    ROLE_COLLECTION = 1 << 9, /* names of things follow: docs, crates */
-    ROLE_API = 1 << 10,
-    ROLE_CONTROL = 1 << 11, /* a folder that holds only programs: cgi-bin */
-    ROLE_SCRIPT = 1 << 12,  /* the extension of a program */
-    ROLE_FILE = 1 << 13,    /* the extension of a document or a download */
+    ROLE_LOOKUP = 1U << 9,      /* a service that takes text and keeps none: translate */
+    ROLE_COLLECTION = 1U << 10, /* names of things follow: docs, crates */
+    ROLE_API = 1U << 11,
+    ROLE_CONTROL = 1U << 12, /* a folder that holds only programs: cgi-bin */
+    ROLE_SCRIPT = 1U << 13,  /* the extension of a program */
+    ROLE_FILE = 1U << 14,    /* the extension of a document or a download */
 
     /* As a whole key. */
-    ROLE_OPERATION = 1 << 14,
-    ROLE_SEARCH = 1 << 15,
-    ROLE_PRESENTATION = 1 << 16,
-    ROLE_RECIPIENT = 1 << 17,
-    ROLE_CONFIRMATION = 1 << 18,
-    ROLE_SWITCH = 1 << 19,
+    ROLE_OPERATION = 1U << 15,
+    ROLE_SEARCH = 1U << 16,
+    ROLE_PRESENTATION = 1U << 17,
+    ROLE_RECIPIENT = 1U << 18,
+    ROLE_CONFIRMATION = 1U << 19,
+    ROLE_SWITCH = 1U << 20,
 
     /* As a key, or its last word. */
-    ROLE_ACTION = 1 << 20,
-    ROLE_POSTED = 1 << 21, /* content that pages are seldom asked to show */
-    ROLE_CONTENT = 1 << 22,
-    ROLE_VALUE = 1 << 23,
-    ROLE_TARGET = 1 << 24,
-    ROLE_CREDENTIAL = 1 << 25,
-    ROLE_CSRF = 1 << 26,
-    ROLE_HOST = 1 << 27,
-    ROLE_ADDRESS = 1 << 28,
-    ROLE_EXPIRY = 1 << 29,
-    ROLE_EDITS = 1 << 30, /* marks a form that was filled in: form_edit=1 */
+    ROLE_ACTION = 1U << 21,
+    ROLE_POSTED = 1U << 22, /* content that pages are seldom asked to show */
+    ROLE_CONTENT = 1U << 23,
+    ROLE_VALUE = 1U << 24,
+    ROLE_TARGET = 1U << 25,
+    ROLE_CREDENTIAL = 1U << 26,
+    ROLE_CSRF = 1U << 27,
+    ROLE_HOST = 1U << 28,
+    ROLE_ADDRESS = 1U << 29,
+    ROLE_EXPIRY = 1U << 30,
+    ROLE_EDITS = 1U << 31, /* marks a form that was filled in: form_edit=1 */
 };
 
 struct word_list {
