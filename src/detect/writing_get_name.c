@@ -216,6 +216,17 @@ static enum effect effect_of_word(const struct name *name, const struct word *wo
     return word->roles & ROLE_MAY_WRITE ? EFFECT_MAY_WRITE : EFFECT_UNKNOWN;
 }
 
+/* Methods end in their verb, as `files.share` does, or begin with it, as `pinMessage` does. */
+static bool is_in_place_of_verb(const struct name *name, const struct word *word)
+{
+    if (word->roles & ROLE_EDITS)
+        return false; /* it opens a form wherever it stands */
+    if (word != name->words)
+        return word->text.data[-1] == '.';
+    return name->count > 1 && word[1].text.data == word->text.data + word->text.size &&
+           !is_lower(word[1].text.data[0]);
+}
+
 enum effect writing_get_effect(const struct name *name, const struct word **verb)
 {
     enum effect strongest = EFFECT_UNKNOWN;
@@ -236,5 +247,7 @@ enum effect writing_get_effect(const struct name *name, const struct word **verb
         return EFFECT_READS; /* build_status, but not set_status */
     if (strongest == EFFECT_OFTEN_WRITES && *verb == name->words && name->count > 1)
         return EFFECT_WRITES; /* RunInstances: with an object, it is no noun */
+    if (strongest == EFFECT_MAY_WRITE && is_in_place_of_verb(name, *verb))
+        return EFFECT_OFTEN_WRITES;
     return strongest;
 }

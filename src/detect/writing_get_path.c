@@ -101,16 +101,6 @@ struct step {
     enum effect effect;
 };
 
-/* Methods end in their verb, as `files.share` does, or begin with it, as `pinMessage` does. */
-static bool is_in_place_of_verb(const struct step *step)
-{
-    struct slice verb = step->verb->text;
-    if (verb.data > step->text.data)
-        return verb.data[-1] == '.';
-    return step->name.count > 1 && is_capitals(slice_head(slice_skip(step->text, verb.size), 1)) &&
-           !(step->verb->roles & ROLE_EDITS);
-}
-
 static void read_step(const slice_list *path, size_t index, struct step *step)
 {
     struct slice stem;
@@ -120,8 +110,6 @@ static void read_step(const slice_list *path, size_t index, struct step *step)
     writing_get_read_name(step->text, &step->name);
     step->effect = writing_get_effect(&step->name, &step->verb);
 
-    if (step->effect == EFFECT_MAY_WRITE && is_in_place_of_verb(step))
-        step->effect = EFFECT_OFTEN_WRITES;
     /* Paths join nouns as readily as a verb and its object: `build-tools`, `merge_requests`. */
     if (step->effect == EFFECT_WRITES && !(step->verb->roles & ROLE_WRITES) &&
         (slice_has(step->text, '-') || slice_has(step->text, '_')))
@@ -136,8 +124,9 @@ static struct quote quote_step(const struct step *step)
 /* `how-to-delete-a-file`, `Delete a file`, `delete@v1.0.0` */
 static bool is_title(const struct step *step)
 {
+    size_t words = step->name.count - slice_has(step->text, '.'); /* less a format, as `.json` */
     return slice_has(step->text, ' ') || slice_has(step->text, '@') ||
-           (slice_has(step->text, '-') && step->name.count > 2 && !step->is_script);
+           (slice_has(step->text, '-') && words > 2 && !step->is_script);
 }
 
 static bool is_name(const struct clues *clues, const struct layout *layout, const struct step *step)

@@ -1,6 +1,8 @@
 /* Clues in the fields of a query. */
 #include "detect/writing_get_clues.h"
 
+enum { OPERATION_SIZE_LIMIT = 48 };
+
 /* What only counts together with another field. */
 struct pending {
     struct slice host, address;
@@ -104,11 +106,33 @@ static enum clue operand_of(const struct name *key)
 {
     if (key->any & ROLE_CSRF)
         return CLUE_CSRF;
-    if (key->last & ROLE_CREDENTIAL)
+    if ((key->last & ROLE_CREDENTIAL) || slice_ends_with(key->words[key->count - 1].text, "token"))
         return CLUE_CREDENTIAL;
     if (key->whole & ROLE_RECIPIENT)
         return CLUE_RECIPIENT;
     return key->last & ROLE_TARGET ? CLUE_TARGET : CLUE_ARGUMENT;
+}
+
+/* A program may keep its operation under any key, or a second one below the first. */
+static void note_verb_in_value(struct clues *clues, struct pending *pending,
+                               const struct form_field *field, const struct name *key)
+{
+    if (field->value.size > OPERATION_SIZE_LIMIT || slice_has(field->value, ' ') ||
+        slice_has(field->value, '/') || (key->last & (ROLE_CREDENTIAL | ROLE_CSRF)))
+        return;
+    struct name value;
+    writing_get_read_name(field->value, &value);
+    struct quote quote = {field->key};
+    if ((key->whole & ROLE_SWITCH) && (value.whole & ROLE_POSITION))
+        clues_add(clues, CLUE_KEY_COMMAND, quote);
+    if (value.whole & ROLE_WRITES)
+        pending->verb = quote;
+
+    const struct word *verb = NULL;
+    bool has_object = value.count > 1 && (value.last & ROLE_NOUN);
+    if (has_object && !(key->last & ROLE_TARGET) &&
+        writing_get_effect(&value, &verb) == EFFECT_WRITES && (verb->roles & ROLE_WRITES))
+        clues_add(clues, CLUE_SECOND_OPERATION, quote);
 }
 
 static void note_argument(struct clues *clues, struct pending *pending,
@@ -123,15 +147,10 @@ static void note_argument(struct clues *clues, struct pending *pending,
         pending->host = field->key;
     if (key->last & ROLE_ADDRESS)
         pending->address = field->key;
-
-    unsigned roles = writing_get_looks_random(field->value) ? 0 : writing_get_roles(field->value);
-    if ((key->whole & ROLE_SWITCH) && (roles & ROLE_POSITION))
-        clues_add(clues, CLUE_KEY_COMMAND, quote);
-    if (roles & ROLE_WRITES)
-        pending->verb = quote;
+    note_verb_in_value(clues, pending, field, key);
 }
 
-/* `utm_content` is not content, and `page_token` no credential, but `page_id` is a target. */
+/* `utm_content` is not content, but `page_id` is a target. */
 static bool is_presentation(const struct name *key)
 {
     return (key->whole & ROLE_PRESENTATION) ||

@@ -7,25 +7,28 @@ const struct word_list WRITING_GET_WORDS[] = {
      "revoke shutdown terminate uninstall unpublish unregister unsubscribe wipe"},
     {ROLE_WRITES,
      "abort acknowledge activate add adduser allocate append apply approve assign associate "
-     "attach ban cancel clear collect create deauthorize decr decrement demote deprovision "
-     "detach disable disallow disapprove disarm disassociate disconnect dismiss downvote drop "
-     "enable enqueue enroll exec execute flush flushall flushdb halt hdel hmset hset incr "
-     "incrby increment insert invalidate kick lpop lpush maintain mkdir modify mset mute optout "
-     "overwrite pause prepend promote prune put rebuild redeem reindex reject rename renew "
-     "reopen replace rescan resend reset restart restore retry revert rmdir rollback rpop rpush "
-     "sadd save scrobble send set setex shorten shorturl srem submit suspend toggle trash "
-     "truncate unarchive unassign unban unblock undelete undeploy unfollow unlike unlink unload "
-     "unlock unmute unpause unpin unset unshare unspam unstar unsuspend untag untrash unwatch "
-     "update upsert upvote write zadd zrem"},
+     "attach ban cancel clear collect create deallocate deauthorize decr decrement demote "
+     "deprovision detach disable disallow disapprove disarm disassociate disband disconnect "
+     "dismiss downvote drop enable enqueue enroll evict exec execute flush flushall flushdb "
+     "halt hdel hmset hset incr incrby increment insert invalidate kick lpop lpush maintain "
+     "mkdir modify mset mute optout overwrite pause prepend promote prune put reassign rebuild "
+     "recreate redeem redeploy reformat regenerate reindex reinstall reject rename renew reopen "
+     "replace reprovision rescan resend reset resize restart restore resubmit retry revert "
+     "rmdir rollback rpop rpush sadd save scrobble send set setex shorten shorturl srem submit "
+     "suspend toggle trash truncate unarchive unassign unban unbind unblock undelete undeploy "
+     "unfollow unlike unlink unlist unload unlock unmount unmute unpause unpin unset unshare "
+     "unspam unstar unsuspend untag untrash unwatch update upsert upvote write zadd zrem"},
     {ROLE_OFTEN_WRITES,
-     "accept ack announce arm authorize broadcast build buy change clean cleanup close confirm "
-     "copy decline deny deploy dial dispatch empty finish follow grant import install invite "
-     "invoke join launch leave lock logout mark merge migrate move notify pay provision publish "
-     "push refund register reload reorder reserve resume rm rotate run say spam star start stop "
-     "subscribe switch sync transfer trigger turn undo upgrade upload vote wake withdraw"},
+     "accept ack announce arm authorize bind boot broadcast build buy change charge clean "
+     "cleanup clone close confirm control copy decline deny deploy deposit dial dispatch empty "
+     "end finish follow grant hangup import initiate install invite invoke join launch leave "
+     "lock logout mark merge migrate mod mount move notify originate pay provision publish "
+     "purchase push reconfigure refund register reload reorder reserve resume rm rotate run say "
+     "scale spam star start stop subscribe switch sync transfer trigger turn undo upd upgrade "
+     "upload vote wake withdraw"},
     {ROLE_MAY_WRITE,
      "alert answer archive block book comment commit complete edit favorite flag forward "
-     "generate hide like make message new open order patch pin play post rate record refresh "
+     "generate hide like make message open order patch pin play post rate record refresh "
      "release reply report schedule share sms store tag track tweet verify"},
     {ROLE_POSITION, "off on toggle"},
     {ROLE_READS,
@@ -60,7 +63,7 @@ const struct word_list WRITING_GET_WORDS[] = {
      "article articles blame blob blobs blog book branches category commands commits contents "
      "crate crates datasets dictionary dist dists doc docs documentation examples faq gems "
      "guide guides help howto info kb learn library libs main man manifests manual master maven "
-     "models modules news npm package packages pkg pool project pypi questions raw ref "
+     "models modules news next npm package packages pkg pool project pypi questions raw ref "
      "reference refs releases repos repository resolve rubygems simple spaces spec src static "
      "tagged tags topics tree tutorial tutorials wiki"},
     {ROLE_API, "admin ajax api jsonrpc rest rpc webapi ws xmlrpc"},
@@ -69,8 +72,8 @@ const struct word_list WRITING_GET_WORDS[] = {
     {ROLE_FILE,
      "aar apk asc avif bin bz c cc conda cpp crate cs css csv deb dmg docx egg exe gem gif git "
      "go gz h htm html ico ipynb iso jar java jpeg jpg js jsx kt map md mdx metadata mjs mod mp "
-     "nupkg pdf png pom py rb rpm rs rst rz safetensors sh sha sql svg tar tgz toml ts tsx ttf "
-     "txt wasm webm webp whl woff xlsx xz yaml yml zip zst"},
+     "mpd mu nupkg pdf png pom py rb rpm rs rst rz safetensors sh sha sql svg tar tgz toml ts "
+     "tsx ttf txt wasm webm webp whl woff xlsx xz yaml yml zip zst"},
 
     /* Keys. */
     {ROLE_OPERATION,
@@ -135,7 +138,7 @@ const struct clue_weight WRITING_GET_WEIGHTS[CLUE_COUNT] = {
     [CLUE_PATH_NAME] = {FAMILY_VERB, 30, "path ", .excusable = true},         /* /wiki/delete */
 
     [CLUE_KEY_COMMAND] = {FAMILY_FLAG, 75, "field ", .excusable = true}, /* delete=7, power=off */
-    [CLUE_KEY_WRITES] = {FAMILY_FLAG, 35, "field ", .excusable = true},  /* save=1 */
+    [CLUE_KEY_WRITES] = {FAMILY_FLAG, 40, "field ", .excusable = true},  /* save=1 */
 
     [CLUE_CONTROL] = {FAMILY_SHAPE, 40, "a CGI program"},
     [CLUE_CALL] = {FAMILY_SHAPE, 15, "an API call"},

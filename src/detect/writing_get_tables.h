@@ -48,7 +48,7 @@ enum role {
 
 struct word_list {
     unsigned roles;
-    const char *words; /* in lower case and without punctuation, separated by spaces */
+    const char *words; /* separated by spaces; small letters only, so `ipv4` is `ipv` */
 };
 
 /* Ends with a list that has no roles. */
