@@ -104,7 +104,8 @@ static bool deserves_notice(const struct record *record)
     enum reason reason = record->decision.reason;
     /* A client reports these itself, and a missing name is routine for a search list. */
     return reason != REASON_ALLOWED && reason != REASON_CANCELLED &&
-           reason != REASON_NO_SUCH_HOST && record->type != RECORD_CLOSE;
+           reason != REASON_NO_SUCH_HOST && record->type != RECORD_CLOSE &&
+           record->type != RECORD_ADMIN && !record->noise;
 }
 
 static void notify(struct audit *audit, struct slice sentence)
@@ -133,20 +134,42 @@ static void explain(const struct audit_source *source, const struct record *reco
         notify(source->audit, buffer_slice(&sentence));
 }
 
-void audit_write(const struct audit_source *source, const struct record *record)
+/* Of traffic that was let through. */
+static void warn(struct audit *audit, const struct record *record)
+{
+    SCOPED_BUFFER sentence = {0};
+    explain_flagged(&sentence, &record->query, &record->decision, record_findings(record),
+                    record->detail);
+    notify(audit, buffer_slice(&sentence));
+}
+
+static void write_event(const struct audit_source *source, const struct record *record)
 {
     struct audit *audit = source->audit;
     SCOPED_BUFFER event = {0};
     buffer_add(&event, source->sandbox_fields);
     record_format_event(&event, record);
-    if (reason_refuses(record->decision.reason) && fold(audit, buffer_slice(&event)))
+    if (reason_refuses(record->decision.reason) && record->type != RECORD_ADMIN &&
+        fold(audit, buffer_slice(&event)))
         return;
 
     if (deserves_notice(record))
         explain(source, record);
+    else if (audit->sink.notice && source->recent && record_findings(record) && !record->noise)
+        warn(audit, record);
     begin_line(audit, buffer_slice(&event));
     record_format_instance(&audit->batch, record);
     end_line(audit);
+}
+
+void audit_write(const struct audit_source *source, const struct record *record)
+{
+    struct record reported = *record;
+    reported.muted |= source->ignored;
+    write_event(source, &reported);
+    finding_set grave = record->noise ? 0 : record_findings(&reported) & source->grave;
+    if (grave)
+        source->on_grave(source->context, (enum finding)__builtin_ctz(grave));
 }
 
 struct audit *audit_create(struct audit_sink sink)

@@ -28,6 +28,10 @@ struct audit_source {
     struct audit *audit;
     struct slice sandbox_fields; /* from record_format_sandbox() */
     struct recent *recent;       /* NULL if the sandbox is told nothing about its rules */
+    finding_set ignored, grave;  /* by its policy */
+    /* A grave finding has been recorded. It must not act on the traffic before it returns. */
+    void (*on_grave)(void *context, enum finding finding);
+    void *context;
 };
 
 void audit_write(const struct audit_source *source, const struct record *record);

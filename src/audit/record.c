@@ -11,7 +11,8 @@ enum { TEXT_LIMIT = 4096 };
 
 static const char *const TYPES[] = {
     [RECORD_DNS] = "dns",         [RECORD_CONNECTION] = "connection", [RECORD_CLOSE] = "close",
-    [RECORD_REQUEST] = "request", [RECORD_PACKET] = "packet",
+    [RECORD_REQUEST] = "request", [RECORD_PACKET] = "packet",         [RECORD_FINDING] = "finding",
+    [RECORD_ADMIN] = "admin",
 };
 
 void record_format_sandbox(struct buffer *out, const struct sandbox_config *config,
@@ -81,8 +82,9 @@ static void format_intent(struct buffer *out, const struct intent *intent)
 
 finding_set record_findings(const struct record *record)
 {
-    return record->findings | record->decision.findings |
-           reason_facts(record->decision.reason)->findings;
+    return (record->findings | record->decision.findings |
+            reason_facts(record->decision.reason)->findings) &
+           ~record->muted;
 }
 
 static void format_explanation(struct buffer *out, const struct record *record)
@@ -146,6 +148,15 @@ void record_format_event(struct buffer *out, const struct record *record)
     record_format_decision(out, record);
     if (record->type == RECORD_CONNECTION && !reason_refuses(record->decision.reason))
         jsonw_bool(out, "inspect", record->decision.inspect);
+    if (record->decision.reason == REASON_LIMIT)
+        jsonw_text(out, "limit", record->decision.why);
+    if (record->noise)
+        jsonw_bool(out, "noise", true);
+    if (record->lines)
+        jsonw_texts(out, "lines", record->lines->items, record->lines->count);
+    jsonw_text(out, "other_sandbox", record->other_sandbox);
+    jsonw_text(out, "action", record->action);
+    jsonw_text(out, "by", record->by);
     if (record->decision.reason == REASON_UNKNOWN_SENDER && record->client)
         jsonw_text(out, "source", address_format(&record->client->address).text);
 }

@@ -5,7 +5,15 @@
 #include "http/message.h"
 #include "rules/rules.h"
 
-enum record_type { RECORD_DNS, RECORD_CONNECTION, RECORD_CLOSE, RECORD_REQUEST, RECORD_PACKET };
+enum record_type {
+    RECORD_DNS,
+    RECORD_CONNECTION,
+    RECORD_CLOSE,
+    RECORD_REQUEST,
+    RECORD_PACKET,
+    RECORD_FINDING,
+    RECORD_ADMIN
+};
 
 /* It borrows everything. What is zero or NULL is left out. */
 struct record {
@@ -26,6 +34,11 @@ struct record {
     unsigned status;
     text_list secrets;
     finding_set findings; /* besides the decision's */
+    finding_set muted;    /* switched off, or reported before */
+    bool noise;           /* its findings are what ordinary programs cause */
+    const char *other_sandbox;
+    const text_list *lines;  /* of a hosts file */
+    const char *action, *by; /* of an operator, or of the gateway itself */
 
     bool counted; /* the byte counts apply */
     uint64_t bytes_out, bytes_in;

@@ -46,18 +46,18 @@ bool record_file_open(struct record_file *file, const char *path, struct error *
     return FAIL(error, "cannot keep the record in %s: %m", path);
 }
 
-bool record_file_append(struct record_file *file, struct slice lines, struct error *error)
+bool record_file_append(struct record_file *file, struct slice lines, struct buffer *written,
+                        struct error *error)
 {
-    SCOPED_BUFFER out = {0};
-    buffer_reserve(&out, lines.size + lines.size / 4);
+    buffer_reserve(written, lines.size + lines.size / 4);
     for (struct slice line; slice_next(&lines, '\n', &line);) {
-        buffer_add(&out, SLICE(LINE_START));
-        buffer_add_decimal(&out, ++file->last_number);
-        buffer_add_byte(&out, ',');
-        buffer_add(&out, line);
-        buffer_add_byte(&out, '\n');
+        buffer_add(written, SLICE(LINE_START));
+        buffer_add_decimal(written, ++file->last_number);
+        buffer_add_byte(written, ',');
+        buffer_add(written, line);
+        buffer_add_byte(written, '\n');
     }
-    return file_write_all(file->fd, buffer_slice(&out)) ||
+    return file_write_all(file->fd, buffer_slice(written)) ||
            FAIL(error, "cannot write the record to %s: %m", file->path);
 }
 

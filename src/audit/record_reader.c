@@ -117,6 +117,7 @@ void record_summarize(struct buffer *out, const json_t *record)
     buffer_printf(&line, "%s %s %-5s %-10s", text_of(record, "time"),
                   text_of(record, "sandbox")[0] ? text_of(record, "sandbox") : "-",
                   text_of(record, "verdict"), text_of(record, "type"));
+    add_text(&line, record, "action", " ");
     add_text(&line, record, "method", " ");
     add_text(&line, record, "qtype", " ");
     add_text(&line, record, "protocol", " ");
@@ -133,6 +134,9 @@ void record_summarize(struct buffer *out, const json_t *record)
     add_text(&line, record, "graphql", " graphql=");
     add_list(&line, record, "secrets");
     add_list(&line, record, "findings");
+    buffer_add_text(&line, json_is_true(json_object_get(record, "noise")) ? " (noise)" : "");
+    add_text(&line, record, "other_sandbox", " other_sandbox=");
+    add_text(&line, record, "by", " by=");
     add_number(&line, record, "bytes_out", " out=");
     add_number(&line, record, "bytes_in", " in=");
     add_number(&line, record, "count", " count=");

@@ -24,7 +24,7 @@ static inline void sip_round(uint64_t v[4])
 }
 
 /* SipHash-1-3 from a random initial state. OpenSSL offers it only behind an allocating API. */
-static uint32_t hash_of(struct slice key)
+uint64_t table_hash(struct slice key)
 {
     static uint64_t seed[4];
     if (!seed[0])
@@ -47,7 +47,12 @@ static uint32_t hash_of(struct slice key)
     v[2] ^= 0xff;
     for (int round = 0; round < 3; round++)
         sip_round(v);
-    return (uint32_t)(v[0] ^ v[1] ^ v[2] ^ v[3]);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
+static uint32_t hash_of(struct slice key)
+{
+    return (uint32_t)table_hash(key);
 }
 
 /* The slot that holds `key`, or the free one where it belongs. */

@@ -13,6 +13,9 @@ struct table {
     size_t count, capacity;
 };
 
+/* The keyed hash that tables use. */
+uint64_t table_hash(struct slice key);
+
 /* NULL if the key is absent. */
 void *table_get(const struct table *table, struct slice key);
 /* Adds or replaces. `value` is not NULL. */

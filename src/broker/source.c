@@ -93,7 +93,7 @@ static int add_dumped(const char *bytes, size_t size, void *out)
 
 static bool write_request(struct buffer *out, const struct source_config *source,
                           const struct upstream_config *upstream, const char *keep_in,
-                          struct error *error)
+                          struct slice lines, struct error *error)
 {
     json_t *settings = memory_checked(json_loads(source->settings, 0, NULL));
     bool complete = true;
@@ -106,6 +106,10 @@ static bool write_request(struct buffer *out, const struct source_config *source
     jsonw_texts(out, "ca", upstream->ca_files.items, upstream->ca_files.count);
     if (upstream->parent.port)
         write_parent(out, &upstream->parent);
+    jsonw_open(out, "findings", '[');
+    for (struct slice line; slice_next(&lines, '\n', &line);)
+        jsonw_raw(out, NULL, line);
+    jsonw_close(out, ']');
     jsonw_raw(out, "settings", SLICE(""));
     json_dump_callback(settings, add_dumped, out, JSON_COMPACT);
     jsonw_close(out, '}');
@@ -125,16 +129,28 @@ static const char *find_helper(struct arena *arena)
 
 /* Programs */
 
-bool source_start(const struct source_config *source, const struct upstream_config *upstream,
-                  const char *keep_in, struct child *child, struct error *error)
+static bool start(const struct source_config *source, const struct upstream_config *upstream,
+                  const char *keep_in, struct slice lines, struct child *child, struct error *error)
 {
     if (source->kind == SOURCE_COMMAND)
-        return child_start(child, source->command.items, source->folder, SLICE(""), error);
+        return child_start(child, source->command.items, source->folder, lines, error);
     SCOPED_ARENA arena = {0};
     SCOPED_BUFFER request = {.secret = true};
     const char *const words[] = {find_helper(&arena), NULL};
-    return write_request(&request, source, upstream, keep_in, error) &&
+    return write_request(&request, source, upstream, keep_in, lines, error) &&
            child_start(child, words, NULL, buffer_slice(&request), error);
+}
+
+bool source_start(const struct source_config *source, const struct upstream_config *upstream,
+                  const char *keep_in, struct child *child, struct error *error)
+{
+    return start(source, upstream, keep_in, SLICE(""), child, error);
+}
+
+bool source_start_with(const struct source_config *sink, const struct upstream_config *upstream,
+                       struct slice lines, struct child *child, struct error *error)
+{
+    return start(sink, upstream, NULL, lines, child, error);
 }
 
 /* Its last line, without what could be a credential: a script may trace its own commands. */
@@ -152,18 +168,17 @@ static void quote_complaint(struct buffer *out, struct slice errors, struct slic
     }
 }
 
-bool source_finish(const struct source_config *source, struct child *child, struct fetched *fetched,
-                   struct error *error)
+bool source_await_exit(const struct source_config *source, struct child *child,
+                       struct buffer *output, struct error *error)
 {
-    SCOPED_BUFFER output = {.secret = true};
     SCOPED_BUFFER errors = {.secret = true};
     SCOPED_BUFFER complaint = {0};
-    int status = child_finish(child, &output, &errors);
+    int status = child_finish(child, output, &errors);
     if (status == 0)
-        return source_parse(source, buffer_slice(&output), fetched, error);
+        return true;
 
     const char *who = source->kind == SOURCE_HELPER ? source->name : "its command";
-    quote_complaint(&complaint, buffer_slice(&errors), buffer_slice(&output));
+    quote_complaint(&complaint, buffer_slice(&errors), buffer_slice(output));
     if (status == CHILD_LATE)
         return FAIL(error, "%s did not finish in time, or wrote over 64 KiB%s", who,
                     buffer_text(&complaint));
@@ -173,4 +188,12 @@ bool source_finish(const struct source_config *source, struct child *child, stru
         return FAIL(error, "%s failed%s", who, buffer_text(&complaint));
     return FAIL(error, "%s exited with status %d%s", who, WEXITSTATUS(status),
                 buffer_text(&complaint));
+}
+
+bool source_finish(const struct source_config *source, struct child *child, struct fetched *fetched,
+                   struct error *error)
+{
+    SCOPED_BUFFER output = {.secret = true};
+    return source_await_exit(source, child, &output, error) &&
+           source_parse(source, buffer_slice(&output), fetched, error);
 }

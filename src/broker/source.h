@@ -23,6 +23,14 @@ MUST_CHECK bool source_read(const struct secret_config *secret, struct fetched *
 MUST_CHECK bool source_start(const struct source_config *source,
                              const struct upstream_config *upstream, const char *keep_in,
                              struct child *child, struct error *error);
+/* Starts a program that takes records instead: a command gets the lines, and a webhook a list. */
+MUST_CHECK bool source_start_with(const struct source_config *sink,
+                                  const struct upstream_config *upstream, struct slice lines,
+                                  struct child *child, struct error *error);
+/* Says what went wrong with a child that has been finished, if anything did. */
+MUST_CHECK bool source_await_exit(const struct source_config *source, struct child *child,
+                                  struct buffer *output, struct error *error);
+
 /* Once the child has ended, or has had its time. */
 MUST_CHECK bool source_finish(const struct source_config *source, struct child *child,
                               struct fetched *fetched, struct error *error);

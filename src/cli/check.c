@@ -22,6 +22,9 @@ static void format_for_people(struct buffer *out, const struct record *record)
     explain_verdict(&line, &record->query, &record->decision, record->detail);
     if (allowed && !record->dns_type)
         buffer_add_text(&line, record->decision.inspect ? "; inspected" : "; tunnelled");
+    for (enum finding finding = 0; allowed && finding < FINDING_COUNT; finding++)
+        if (record_findings(record) & 1U << finding)
+            buffer_printf(&line, "; flagged as %s", finding_name(finding));
     VECTOR_EACH (name, &record->secrets)
         buffer_printf(&line, "%s %s", name == record->secrets.items ? "; may carry" : ",", *name);
     encode_printable(out, buffer_slice(&line));

@@ -156,6 +156,7 @@ void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, struct 
 {
     const struct rules *rules = gateway->sandboxes.items[0].rules;
     struct record *record = &inquiry->record;
+    record->muted = policy_ignores(rules_policy(rules));
     read_inquiry(inquiry, text);
     if (!record->query.host)
         return;

@@ -15,7 +15,8 @@ static const struct command {
     {"run", command_run, "run a command behind its own gateway"},
     {"serve", command_serve, "run the gateway as a daemon"},
     {"check", command_check, "explain what a policy decides, offline"},
-    {"sandbox", command_sandbox, "print a served sandbox's environment"},
+    {"sandbox", command_sandbox,
+     "list, quarantine or release served sandboxes, or print one's environment"},
     {"log", command_log, "read the record"},
 };
 

@@ -61,7 +61,8 @@ static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, 
     struct arena *arena = &policy->arena;
     VECTOR_EACH (path, &flags->added.hide)
         *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", *path);
-    if (gateway->config->upstream.parent.authorization)
+    /* The URL of a parent proxy or of a webhook may hold a password. */
+    if (gateway->config->upstream.parent.authorization || gateway->config->alerts.count)
         *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", gateway->config->path);
     VECTOR_EACH (path, &flags->added.expose)
         *VECTOR_ADD(arena, &policy->run.expose) = path_resolve(arena, ".", *path);
@@ -70,6 +71,8 @@ static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, 
     VECTOR_EACH (secret, &gateway->config->secrets)
         source_config_list(&secret->source, arena, &policy->run.secret_variables,
                            &policy->run.secret_files);
+    VECTOR_EACH (sink, &gateway->config->alerts)
+        source_config_list(sink, arena, &policy->run.secret_variables, &policy->run.secret_files);
     VECTOR_EACH (name, &flags->added.keep_env)
         *VECTOR_ADD(arena, &policy->run.keep_env) = *name;
     return gateway_add_sandbox(gateway, &flags->sandbox, policy, error);

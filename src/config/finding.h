@@ -21,3 +21,6 @@ typedef unsigned finding_set;
 #define FOUND(name) (1U << FINDING_##name)
 
 const char *finding_name(enum finding finding);
+
+/* What is done about a finding. Each does what those before it do, and more. */
+enum reaction { REACTION_USUAL, REACTION_OFF, REACTION_FLAG, REACTION_BLOCK, REACTION_QUARANTINE };

@@ -121,6 +121,12 @@ static bool read_labels(void *target, const struct node *value, struct error *er
     return node_read_entries(value, read_label, target, error);
 }
 
+static bool read_hosts_file(void *target, const struct node *value, struct error *error)
+{
+    struct sandbox_draft *draft = target;
+    return node_to_path(draft->arena, value, &draft->sandbox.hosts_file, error);
+}
+
 static bool sources_overlap(const range_list *a, const range_list *b)
 {
     VECTOR_EACH (one, a)
@@ -160,9 +166,15 @@ static bool check_identity(const struct gateway_config *config,
 static bool read_sandbox(void *target, const struct node *value, struct error *error)
 {
     static const struct node_key KEYS[] = {
-        {"policy", read_policy}, {"listen", read_own_listener}, {"source", read_sources},
-        {"labels", read_labels}, {"interface", NULL},           {"uid", NULL},
-        {"password", NULL},      {"hosts_file", NULL},          {0},
+        {"policy", read_policy},
+        {"listen", read_own_listener},
+        {"source", read_sources},
+        {"labels", read_labels},
+        {"interface", NULL},
+        {"uid", NULL},
+        {"password", NULL},
+        {"hosts_file", read_hosts_file},
+        {0},
     };
     struct gateway_config *config = target;
     const struct node *key = value->key;
@@ -258,6 +270,37 @@ static bool read_ca(void *target, const struct node *value, struct error *error)
             FAIL_AT(error, &value->place, "`ca` needs `certificate` and `key`"));
 }
 
+static bool read_control(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    return node_to_path(&config->arena, value, &config->control, error);
+}
+
+static bool read_alert_command(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    return source_read_command(&config->arena, value, VECTOR_ADD(&config->arena, &config->alerts),
+                               error);
+}
+
+/* A URL alone stands for {url: URL}. */
+static bool read_webhook(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    struct node key = {NODE_TEXT, value->place, "url"}, url = *value;
+    struct node map = {NODE_MAP, value->place, .children = {&url, 1}, .key = value->key};
+    url.key = &key;
+    return source_read_helper(&config->arena, value->kind == NODE_TEXT ? &map : value,
+                              VECTOR_ADD(&config->arena, &config->alerts), error);
+}
+
+static bool read_alerts(void *target, const struct node *value, struct error *error)
+{
+    static const struct node_key KEYS[] = {
+        {"command", read_alert_command}, {"webhook", read_webhook}, {0}};
+    return node_read_keys(value, KEYS, target, error);
+}
+
 /* `listen` is read before the sandboxes that rely on it. */
 static const struct node_key GATEWAY_KEYS[] = {
     {"version", node_read_version},
@@ -266,7 +309,8 @@ static const struct node_key GATEWAY_KEYS[] = {
     {"upstream", gateway_read_upstream},
     {"listen", read_listen},
     {"sandboxes", read_sandboxes},
-    {"control", NULL},
+    {"control", read_control},
+    {"findings", read_alerts},
     {"workers", NULL},
     {"baseline", NULL},
     {"secrets", read_secrets},

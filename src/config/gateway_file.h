@@ -28,6 +28,7 @@ struct sandbox_config {
     struct listen_address listen;
     range_list sources;
     VECTOR(struct label) labels;
+    const char *hosts_file;               /* to watch, or NULL */
     VECTOR(struct publication) published; /* under `run` */
 };
 
@@ -40,9 +41,11 @@ struct upstream_config {
 
 struct gateway_config {
     struct arena arena;
-    const char *path;       /* NULL if there is no file */
-    const char *state;      /* a folder */
-    const char *audit_file; /* of `serve` */
+    const char *path;                    /* NULL if there is no file */
+    const char *state;                   /* a folder */
+    const char *audit_file;              /* of `serve` */
+    const char *control;                 /* the socket, if the file names one */
+    VECTOR(struct source_config) alerts; /* where findings go */
     struct upstream_config upstream;
     const char *ca_certificate, *ca_key; /* files, if `serve` is given a CA */
     secret_configs secrets;              /* that policies may borrow */

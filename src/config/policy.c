@@ -52,11 +52,7 @@ void policy_digest_add(struct policy *policy, struct slice text)
         snprintf(policy->digest + 2 * i, 3, "%02x", sum[i]);
 }
 
-/*
- * Notes that a file sets a single value. It overrides the files that it extends. Between other
- * files, order must not matter, so they have to agree unless a file that extends both decides.
- */
-static void claim_single(struct policy_file *file, const char *name, const char *value,
+void policy_claim_single(struct policy_file *file, const char *name, const char *value,
                          const struct place *place)
 {
     struct policy_load *load = file->load;
@@ -95,7 +91,7 @@ static bool read_inspect(void *target, const struct node *value, struct error *e
     unsigned choice = 0;
     if (!node_to_choice(value, WORDS, &choice, error))
         return false;
-    claim_single(file, "inspect", value->text, &value->place);
+    policy_claim_single(file, "inspect", value->text, &value->place);
     file->policy->inspect_all = choice == 1;
     return true;
 }
@@ -106,8 +102,19 @@ static bool read_explain(void *target, const struct node *value, struct error *e
     bool explain = true;
     if (!node_to_bool(value, &explain, error))
         return false;
-    claim_single(file, "explain", value->text, &value->place);
+    policy_claim_single(file, "explain", value->text, &value->place);
     file->policy->secretive = !explain;
+    return true;
+}
+
+static bool read_quota(void *target, const struct node *value, struct error *error)
+{
+    struct policy_file *file = target;
+    if (!quota_read(&file->policy->arena, value, file->label, &file->policy->quota, error))
+        return false;
+    VECTOR_EACH (limit, &value->children)
+        policy_claim_single(file, arena_printf(&file->load->trees, "limits: %s", limit->key->text),
+                            limit->text, &limit->place);
     return true;
 }
 
@@ -161,8 +168,8 @@ static bool read_pin(void *target, const struct node *value, struct error *error
 
     struct pin_draft draft = {.arena = &file->policy->arena};
     bool read = node_read_items(value, read_pinned_address, &draft, error);
-    claim_single(file, arena_printf(trees, "hosts: %s", pattern.name),
-                 arena_text(trees, buffer_slice(&draft.text)), &key->place);
+    policy_claim_single(file, arena_printf(trees, "hosts: %s", pattern.name),
+                        arena_text(trees, buffer_slice(&draft.text)), &key->place);
     buffer_free(&draft.text);
     pin->place = key->place;
     pin->addresses = draft.addresses;
@@ -277,9 +284,9 @@ static const struct node_key POLICY_KEYS[] = {
     {"inspect", read_inspect},
     {"run", read_run},
     {"explain", read_explain},
-    {"detect", NULL},
+    {"detect", policy_read_detect},
     {"unlisted", NULL},
-    {"limits", NULL},
+    {"limits", read_quota},
     {"tests", NULL},
     {0},
 };

@@ -6,7 +6,9 @@
 #pragma once
 
 #include "base/table.h"
+#include "config/finding.h"
 #include "config/pattern.h"
+#include "config/quota.h"
 #include "config/request_limits.h"
 #include "config/source.h"
 
@@ -30,6 +32,7 @@ struct rule {
     enum { INSPECT_UNSET, INSPECT_NO, INSPECT_YES } inspect;
     range_list private;
     const struct request_limits *limits; /* NULL if it is about the host as a whole */
+    const struct quota *quota;           /* its `limits`, or NULL */
     unsigned serves;
     const char *hint;
 };
@@ -82,12 +85,19 @@ struct run_config {
     text_list secret_variables, secret_files; /* that sources read */
 };
 
+struct detect_config {
+    enum reaction reactions[FINDING_COUNT];
+    VECTOR(struct rule) known_writes, known_reads; /* each with request limits */
+};
+
 struct policy {
     struct arena arena;
     VECTOR(struct rule) rules;
     VECTOR(struct pin) pins;
     secret_configs secrets;
     struct run_config run;
+    struct detect_config detect;
+    struct quota quota;
     bool inspect_all;
     bool secretive;   /* explain: false */
     text_list files;  /* that it was read from */
@@ -107,6 +117,11 @@ MUST_CHECK bool policy_load(struct policy *policy, const char *path, const char 
 MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct error *error);
 /* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
 MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);
+
+/* The findings to which the policy reacts at least that strongly, and those that it has switched
+ * off. */
+finding_set policy_reacts_to(const struct policy *policy, enum reaction reaction);
+finding_set policy_ignores(const struct policy *policy);
 
 /* The name, unless it came from the command line and may be a token that was typed by mistake. */
 const char *secret_config_shown_name(const struct secret_config *secret);

@@ -18,7 +18,7 @@ struct policy_file {
 void policy_digest_add(struct policy *policy, struct slice text);
 
 /* Their target is a struct policy_file. */
-node_reader policy_read_allow, policy_read_deny, policy_read_secrets;
+node_reader policy_read_allow, policy_read_deny, policy_read_secrets, policy_read_detect;
 
 /* Adds the rules of the preset called `name`, once. */
 MUST_CHECK bool policy_add_preset(struct policy *policy, const char *name,
@@ -27,3 +27,14 @@ MUST_CHECK bool policy_add_preset(struct policy *policy, const char *name,
 /* Reads the keys of a secret that say how it is used: in, inject, mask and so on. */
 MUST_CHECK bool policy_read_secret_use(struct arena *arena, const struct node *entry,
                                        struct secret_config *secret, struct error *error);
+
+/*
+ * Notes that a file sets a single value. It overrides the files that it extends. Between other
+ * files, order must not matter, so they have to agree unless a file that extends both decides.
+ */
+void policy_claim_single(struct policy_file *file, const char *name, const char *value,
+                         const struct place *place);
+
+/* Reads a host with `requests` or `query`. A `broad` one is matched as a deny rule is. */
+MUST_CHECK bool policy_read_known(const struct policy_file *file, const struct node *node,
+                                  bool broad, struct rule *rule, struct error *error);

@@ -4,6 +4,7 @@
 struct rule_draft {
     struct arena *arena;
     struct rule rule;
+    const char *file;
 };
 
 static bool read_host(void *target, const struct node *value, struct error *error)
@@ -92,6 +93,15 @@ static bool read_hint(void *target, const struct node *value, struct error *erro
            FAIL_AT(error, &value->place, "a hint is one line of at most %d bytes", HINT_LIMIT);
 }
 
+static bool read_quota(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    struct quota *quota = ARENA_NEW(draft->arena, struct quota);
+    draft->rule.quota = quota;
+    return only_in_allow(&draft->rule, value, error) &&
+           quota_read(draft->arena, value, draft->file, quota, error);
+}
+
 static bool read_limits(struct rule_draft *draft, const struct node *map, struct error *error)
 {
     struct rule *rule = &draft->rule;
@@ -118,6 +128,7 @@ static const struct node_key RULE_KEYS[] = {
     {"graphql", node_read_elsewhere},
     {"dns", read_dns},
     {"hint", read_hint},
+    {"limits", read_quota},
     {0},
 };
 
@@ -139,7 +150,7 @@ static bool read_rule(struct policy_file *file, const struct node *node, bool de
                       struct error *error)
 {
     struct policy *policy = file->policy;
-    struct rule_draft draft = {&policy->arena, {.place = node->place, .deny = deny}};
+    struct rule_draft draft = {&policy->arena, {.place = node->place, .deny = deny}, file->label};
     if (node->kind == NODE_MAP ? !read_rule_keys(&draft, node, error)
                                : !read_host(&draft, node, error))
         return false;
@@ -149,6 +160,22 @@ static bool read_rule(struct policy_file *file, const struct node *node, bool de
                            : arena_printf(&policy->arena, "%s:%u", file->label, node->place.line);
     *VECTOR_ADD(&policy->arena, &policy->rules) = draft.rule;
     return true;
+}
+
+bool policy_read_known(const struct policy_file *file, const struct node *node, bool broad,
+                       struct rule *rule, struct error *error)
+{
+    static const struct node_key KEYS[] = {{"host", read_host},
+                                           {"requests", node_read_elsewhere},
+                                           {"query", node_read_elsewhere},
+                                           {0}};
+    struct rule_draft draft = {&file->policy->arena, {.place = node->place, .deny = broad}};
+    if (!node_read_keys(node, KEYS, &draft, error) || !read_limits(&draft, node, error))
+        return false;
+    *rule = draft.rule;
+    rule->label = arena_printf(draft.arena, "%s:%u", file->label, node->place.line);
+    return (rule->pattern.name && rule->limits) ||
+           FAIL_AT(error, &node->place, "it needs a `host`, with `requests` or `query`");
 }
 
 static bool read_allow_rule(void *target, const struct node *node, struct error *error)

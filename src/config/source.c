@@ -74,6 +74,12 @@ static bool read_command(void *target, const struct node *value, struct error *e
     return source->command.count > 1 || FAIL_AT(error, &value->place, "the command is empty");
 }
 
+bool source_read_command(struct arena *arena, const struct node *value,
+                         struct source_config *source, struct error *error)
+{
+    return read_command(&(struct draft){arena, source}, value, error);
+}
+
 static bool read_helper(void *target, const struct node *value, struct error *error)
 {
     struct draft *draft = target;

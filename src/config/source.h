@@ -52,9 +52,13 @@ void source_config_list(const struct source_config *source, struct arena *arena,
 /* Letters, digits and underscores, not beginning with a digit. */
 bool is_variable_name(struct slice name);
 
+/* A list of words, or one text for the shell. */
+MUST_CHECK bool source_read_command(struct arena *arena, const struct node *value,
+                                    struct source_config *source, struct error *error);
+
 /* For source_helper.c: {env: NAME}, {file: PATH} or {systemd: NAME}. */
 MUST_CHECK bool source_read_input(struct arena *arena, const struct node *value,
                                   struct source_input *input, struct error *error);
-/* For source.c: the map under `vault`, `oauth2` or `github_app`. */
+/* The value of `vault`, `oauth2`, `github_app` or `webhook`. */
 MUST_CHECK bool source_read_helper(struct arena *arena, const struct node *map,
                                    struct source_config *source, struct error *error);

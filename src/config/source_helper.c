@@ -53,9 +53,11 @@ static const struct setting GITHUB_APP[] = {
     {"api_url", URL},
     {0},
 };
+static const struct setting WEBHOOK[] = {{"url", URL, REQUIRED}, {"authorization", INPUT}, {0}};
 static const struct setting HELPERS[] = {{"vault", .section = VAULT},
                                          {"oauth2", .section = OAUTH2},
-                                         {"github_app", .section = GITHUB_APP}};
+                                         {"github_app", .section = GITHUB_APP},
+                                         {"webhook", .section = WEBHOOK}};
 
 struct draft {
     struct arena *arena;

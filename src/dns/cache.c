@@ -11,6 +11,7 @@ enum {
     SHORTEST_TTL = 1, /* long enough for the connection that follows a look-up */
     LONGEST_TTL = 3600,
     NEGATIVE_TTL = 5,
+    KEY_LIMIT = 1 + HOST_NAME_LIMIT,
 };
 
 struct dns_entry {
@@ -108,14 +109,27 @@ static struct dns_entry *ask(struct dns_cache *cache, struct slice key, enum dns
     return entry;
 }
 
+static struct slice make_key(char bytes[KEY_LIMIT], const char *name, enum dns_type type)
+{
+    size_t size = strnlen(name, HOST_NAME_LIMIT);
+    bytes[0] = (char)type;
+    memcpy(bytes + 1, name, size);
+    return slice_make(bytes, 1 + size);
+}
+
+bool dns_cache_knows(const struct dns_cache *cache, const char *name)
+{
+    char key_bytes[KEY_LIMIT];
+    return table_get(&cache->entries, make_key(key_bytes, name, DNS_A)) != NULL;
+}
+
 const struct dns_answer *dns_cache_get(struct dns_cache *cache, const char *name,
                                        enum dns_type type, struct dns_wait *wait)
 {
     static const struct dns_answer TOO_BUSY = {.outcome = DNS_FAILED,
                                                .problem = "too many look-ups are under way"};
-    char key_bytes[1 + HOST_NAME_LIMIT] = {(char)type};
-    struct slice key = slice_make(key_bytes, 1 + strnlen(name, HOST_NAME_LIMIT));
-    memcpy(key_bytes + 1, name, key.size - 1);
+    char key_bytes[KEY_LIMIT];
+    struct slice key = make_key(key_bytes, name, type);
 
     struct dns_entry *entry = table_get(&cache->entries, key);
     if (entry && !entry->question) {

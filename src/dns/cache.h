@@ -30,4 +30,7 @@ void dns_cache_free(struct dns_cache *cache);
  */
 const struct dns_answer *dns_cache_get(struct dns_cache *cache, const char *name,
                                        enum dns_type type, struct dns_wait *wait);
+/* Whether the name's address has been looked up, however long ago. */
+bool dns_cache_knows(const struct dns_cache *cache, const char *name);
+
 void dns_wait_cancel(struct dns_wait *wait);

@@ -17,6 +17,7 @@ struct dns_pair {
     TAILQ_ENTRY(dns_pair) age_link;
     LIST_ENTRY(dns_pair) address_link;
     struct address_names *names;
+    bool assumed;
     struct address address; /* with the name that follows it, the key */
     char name[];
 };
@@ -77,8 +78,10 @@ static struct dns_pair *create(struct dns_issued *issued, const char *name,
                                const struct address *address)
 {
     struct dns_pair *oldest = TAILQ_FIRST(&issued->by_age);
-    if (oldest && issued->pairs.count >= PAIR_LIMIT)
+    if (oldest && issued->pairs.count >= PAIR_LIMIT) {
         forget(issued, oldest);
+        issued->incomplete = true;
+    }
     struct dns_pair *pair = memory_zeroed(1, sizeof *pair + strlen(name) + 1);
     pair->address = *address;
     memcpy(pair->name, name, strlen(name) + 1);
@@ -101,13 +104,22 @@ void dns_issued_add(struct dns_issued *issued, const char *name, const struct ad
         create(issued, name, address);
         return;
     }
+    pair->assumed = false;
     LIST_REMOVE(pair, address_link);
     LIST_INSERT_HEAD(&pair->names->newest_first, pair, address_link);
 }
 
-bool dns_issued_confirm(struct dns_issued *issued, const char *name, const struct address *address)
+void dns_issued_assume(struct dns_issued *issued, const char *name, const struct address *address)
 {
-    return find_and_refresh(issued, name, address) != NULL;
+    if (!find_and_refresh(issued, name, address))
+        create(issued, name, address)->assumed = true;
+}
+
+enum issue dns_issued_confirm(struct dns_issued *issued, const char *name,
+                              const struct address *address)
+{
+    const struct dns_pair *pair = find_and_refresh(issued, name, address);
+    return !pair ? ISSUE_UNKNOWN : pair->assumed ? ISSUE_ASSUMED : ISSUE_CERTAIN;
 }
 
 struct address dns_issued_stand_in(struct dns_issued *issued, const char *name)

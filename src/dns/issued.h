@@ -17,6 +17,7 @@ struct dns_issued {
     TAILQ_HEAD(, dns_pair) by_age;
     struct table stand_ins; /* by name */
     uint16_t last_stand_in;
+    bool incomplete; /* some were issued that it no longer knows, as before a restart */
 };
 
 /* An address with one name that it was issued for. */
@@ -27,8 +28,14 @@ void dns_issued_free(struct dns_issued *issued);
 
 void dns_issued_add(struct dns_issued *issued, const char *name, const struct address *address);
 
+/* Notes a pair that the sandbox may have had from before. */
+void dns_issued_assume(struct dns_issued *issued, const char *name, const struct address *address);
+
+enum issue { ISSUE_UNKNOWN, ISSUE_ASSUMED, ISSUE_CERTAIN };
+
 /* Whether the address was issued for the name. Asking keeps the entry from ageing. */
-bool dns_issued_confirm(struct dns_issued *issued, const char *name, const struct address *address);
+enum issue dns_issued_confirm(struct dns_issued *issued, const char *name,
+                              const struct address *address);
 
 /* The made-up address of a name, which is the same each time. */
 struct address dns_issued_stand_in(struct dns_issued *issued, const char *name);

@@ -18,22 +18,26 @@ static unsigned record_type(const struct dns_job *job)
     return job->query.type == DNS_TXT ? SERVES_TXT : job->query.type == DNS_SRV ? SERVES_SRV : 0;
 }
 
+static struct record describe(const struct dns_job *job)
+{
+    return (struct record){
+        .type = RECORD_DNS,
+        .query = {.host = job->host.text[0] ? &job->host : NULL, .record_type = record_type(job)},
+        .decision = job->decision,
+        .via = "dns",
+        .client = &job->client,
+        .dns_type = job->query.name_size ? dns_type_name(job->query.type) : NULL,
+    };
+}
+
 /* `address` is the one that the guard refused, if that is why there is no answer. */
 static void conclude(struct dns_job *job, struct dns_reply reply, const struct address *address,
                      const char *detail)
 {
-    struct record record = {
-        .type = RECORD_DNS,
-        .query = {.host = job->host.text[0] ? &job->host : NULL,
-                  .address = address,
-                  .record_type = record_type(job)},
-        .decision = job->decision,
-        .detail = detail,
-        .via = "dns",
-        .client = &job->client,
-        .dns_type = job->query.name_size ? dns_type_name(job->query.type) : NULL,
-        .answers = decision_allows(&job->decision) ? &reply.addresses : NULL,
-    };
+    struct record record = describe(job);
+    record.query.address = address;
+    record.detail = detail;
+    record.answers = decision_allows(&job->decision) ? &reply.addresses : NULL;
     audit_write(&job->view->audit, &record);
     reply.blocked = reason_refuses(job->decision.reason) && job->host.text[0];
     send_reply(job, &reply);
@@ -177,6 +181,17 @@ static bool read_host(struct dns_job *job)
     return false;
 }
 
+/* The name itself leaves the gateway, so it is watched and counted. */
+static void weigh_name(struct dns_job *job, struct buffer *detail)
+{
+    struct record record = describe(job);
+    view_observe_name(job->view, &record, detail);
+    job->decision = record.decision;
+    if (decision_allows(&job->decision) && !host_is_gateway(&job->host))
+        meters_take(&job->view->meters, job->decision.quota, QUOTA_UPLOAD, strlen(job->host.text),
+                    &job->decision);
+}
+
 void dns_job_start(struct dns_job *job, struct slice packet)
 {
     enum dns_code code = dns_parse_query(packet, &job->query);
@@ -189,6 +204,9 @@ void dns_job_start(struct dns_job *job, struct slice packet)
 
     job->decision = view_decide(
         job->view, &(struct query){.host = &job->host, .record_type = record_type(job)});
+    SCOPED_BUFFER detail = {0};
+    if (!host_is_localhost(&job->host))
+        weigh_name(job, &detail);
     if (job->decision.reason == REASON_UNKNOWN_SENDER)
         fail(job, REASON_UNKNOWN_SENDER, DNS_REFUSED, NULL);
     else if (host_is_localhost(&job->host))
@@ -196,7 +214,8 @@ void dns_job_start(struct dns_job *job, struct slice packet)
     else if (job->decision.reason == REASON_UNLISTED_TYPE)
         fail(job, REASON_UNLISTED_TYPE, DNS_NOERROR, NULL);
     else if (!decision_allows(&job->decision))
-        fail(job, job->decision.reason, DNS_NXDOMAIN, NULL);
+        fail(job, job->decision.reason, DNS_NXDOMAIN,
+             buffer_size(&detail) ? buffer_text(&detail) : NULL);
     else
         resolve(job);
 }

@@ -1,5 +1,7 @@
 #include "dns/view.h"
 
+#include "base/clock.h"
+
 /* Of one address's names, how many are tried. A wildcard rule lets a sandbox make thousands. */
 enum { GUESS_LIMIT = 64 };
 
@@ -12,6 +14,7 @@ void view_init(struct view *view, const struct rules *rules, const struct guard 
     dns_issued_init(&view->issued);
     if (!rules)
         return;
+    view->meters.quota = &rules_policy(rules)->quota;
     /* A sandbox knows these without asking, from its own hosts file. */
     VECTOR_EACH (pin, &rules_policy(rules)->pins)
         VECTOR_EACH (address, &pin->addresses)
@@ -22,20 +25,67 @@ void view_free(struct view *view)
 {
     dns_cache_free(&view->cache);
     dns_issued_free(&view->issued);
+    dns_tunnel_free(&view->names);
+    meters_free(&view->meters);
 }
 
 struct decision view_decide(const struct view *view, const struct query *query)
 {
     if (!view->rules)
         return (struct decision){.reason = REASON_UNKNOWN_SENDER};
+    if (view->quarantined)
+        return (struct decision){.reason = REASON_QUARANTINED};
     return rules_decide(view->rules, view->guard, query);
 }
 
-bool view_confirms(struct view *view, const struct host *name, const struct address *address)
+bool view_blocks(const struct view *view, enum finding finding)
+{
+    return view->rules && rules_policy(view->rules)->detect.reactions[finding] >= REACTION_BLOCK;
+}
+
+void view_observe_name(struct view *view, struct record *record, struct buffer *detail)
+{
+    struct decision *decision = &record->decision;
+    /* A name that a rule spells out carries nothing. */
+    if (!view->rules || view->quarantined || view->audit.ignored & FOUND(DNS_TUNNEL) ||
+        (decision_allows(decision) &&
+         (!decision->rule || decision->rule->pattern.kind != PATTERN_WILDCARD)))
+        return;
+    SCOPED_BUFFER evidence = {0};
+    enum dns_tunnel_verdict verdict =
+        dns_tunnel_observe(&view->names, record->query.host, clock_milliseconds(), &evidence);
+    if (verdict && decision_allows(decision) && view_blocks(view, FINDING_DNS_TUNNEL)) {
+        decision->reason = REASON_DNS_TUNNEL;
+        buffer_add(detail, buffer_slice(&evidence));
+    } else if (verdict == DNS_TUNNEL_BEGINS) {
+        struct record finding = *record;
+        finding.type = RECORD_FINDING;
+        finding.findings = FOUND(DNS_TUNNEL);
+        finding.detail = buffer_text(&evidence);
+        audit_write(&view->audit, &finding);
+    }
+}
+
+enum issue view_confirms(struct view *view, const struct host *name, const struct address *address)
 {
     const address_list *fixed = view->rules ? rules_fixed_addresses(view->rules, name) : NULL;
-    return (fixed && address_listed(fixed, address)) ||
-           dns_issued_confirm(&view->issued, name->text, address);
+    return fixed && address_listed(fixed, address)
+               ? ISSUE_CERTAIN
+               : dns_issued_confirm(&view->issued, name->text, address);
+}
+
+/* With both known in this life, and not together, nothing older is the likely explanation. */
+bool view_may_have_issued(const struct view *view, const struct host *name,
+                          const struct address *address)
+{
+    return view->issued.incomplete && !(dns_issued_newest(&view->issued, address) &&
+                                        dns_cache_knows(&view->cache, name->text));
+}
+
+bool view_is_young(const struct view *view)
+{
+    enum { LONGEST_TTL_MS = 3600 * 1000 };
+    return view->restarted_at && clock_milliseconds() - view->restarted_at < LONGEST_TTL_MS;
 }
 
 static bool allows(const struct view *view, const struct host *host, uint16_t port)

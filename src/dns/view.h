@@ -2,8 +2,10 @@
 #pragma once
 
 #include "audit/audit.h"
+#include "detect/dns_tunnel.h"
 #include "dns/cache.h"
 #include "dns/issued.h"
+#include "rules/meter.h"
 
 struct view {
     const struct rules *rules; /* NULL for senders that are no sandbox */
@@ -12,6 +14,10 @@ struct view {
     struct audit_source audit;
     struct dns_cache cache;
     struct dns_issued issued;
+    int64_t restarted_at; /* if an earlier gateway has answered its look-ups; otherwise 0 */
+    struct dns_tunnel names;
+    struct meters meters;
+    bool quarantined;
 };
 
 /* It borrows all its arguments. */
@@ -23,8 +29,25 @@ void view_free(struct view *view);
 /* rules_decide(), for this sandbox. */
 struct decision view_decide(const struct view *view, const struct query *query);
 
+/* Whether the policy has the finding refused. */
+bool view_blocks(const struct view *view, enum finding finding);
+
+/*
+ * Shows the detector a name that the sandbox is about to have looked up, as the record describes.
+ * It may record a finding, or turn the record's decision into a refusal, whose evidence is in
+ * `detail`.
+ */
+void view_observe_name(struct view *view, struct record *record, struct buffer *detail);
+
 /* Whether the sandbox had this address for this name from the gateway, or from its policy. */
-bool view_confirms(struct view *view, const struct host *name, const struct address *address);
+enum issue view_confirms(struct view *view, const struct host *name, const struct address *address);
+
+/* Whether it could have had one that is not confirmed, from a gateway that has since forgotten. */
+bool view_may_have_issued(const struct view *view, const struct host *name,
+                          const struct address *address);
+
+/* Whether it is so soon after a restart that a client may still hold addresses from before. */
+bool view_is_young(const struct view *view);
 
 /*
  * What a connection to an address is for, when it carries no name: the name most recently issued

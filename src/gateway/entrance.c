@@ -70,6 +70,19 @@ static void on_accepted(void *context, int fd, const struct endpoint *peer)
         proxy_accept(&tenant->proxy, fd, peer);
 }
 
+/* A browser tries QUIC before TCP, and many programs look for neighbours or the time. */
+static bool is_noise(struct view *view, const struct packet *packet)
+{
+    enum { NTP = 123, HTTPS = 443 };
+    const struct address *address = &packet->destination.address;
+    struct slice bytes = address_bytes(address);
+    uint16_t port = packet->destination.port;
+    if ((uint8_t)bytes.data[0] == 0xff || (bytes.size == 4 && (uint8_t)bytes.data[0] >> 4 == 0xe))
+        return true; /* multicast or broadcast */
+    return strcmp(packet->protocol, "udp") == 0 && (port == HTTPS || port == NTP) &&
+           dns_issued_newest(&view->issued, address);
+}
+
 /* The kernel has already rejected the packet. The policy is asked only to say why. */
 static void record_packet(void *context, const struct packet *packet)
 {
@@ -86,6 +99,7 @@ static void record_packet(void *context, const struct packet *packet)
     if (record.decision.reason != REASON_METADATA_ADDRESS &&
         !(tcp && reason_refuses(record.decision.reason)))
         record.decision = (struct decision){REASON_DIRECT_EGRESS};
+    record.noise = record.decision.reason == REASON_DIRECT_EGRESS && is_noise(view, packet);
     audit_write(&view->audit, &record);
 }
 

@@ -14,6 +14,8 @@ struct sandbox {
     const struct sandbox_config *config;
     struct rules *rules;
     credential_list credentials; /* one for each of the policy's secrets, filled in later */
+    int64_t restarted_at;        /* in the worker: see struct view */
+    bool quarantined;            /* in the supervisor */
 };
 
 struct gateway {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "io/message.h"
+#include "jail/hosts.h"
 
 /* On a shared listener, the sender's address says which sandbox it is. */
 #define SANDBOX_BY_SOURCE UINT32_MAX
@@ -26,6 +27,10 @@ enum supervisor_message {
                                counted value (empty if unchanged) */
     SUPERVISOR_SOCKET,      /* sandbox, role (1), and the descriptor */
     SUPERVISOR_CERTIFICATE, /* sandbox, counted name, counted DER (empty for a refusal) */
+    SUPERVISOR_HOSTS,       /* sandbox, enum hosts_sighting (1), and the file */
+    SUPERVISOR_QUARANTINE,  /* sandbox, whether (1), counted name of who says so (empty if restored)
+                             */
+    SUPERVISOR_RESTARTED,   /* sandbox: an earlier gateway has answered its look-ups */
     SUPERVISOR_STOP,
     SUPERVISOR_MESSAGE_COUNT,
 };
@@ -36,5 +41,7 @@ enum worker_message {
     WORKER_NOTICE,      /* a sentence for stderr */
     WORKER_CERTIFICATE, /* sandbox, port (2), counted name, counted public point */
     WORKER_CREDENTIAL,  /* sandbox, index (2): it may be out of date */
+    WORKER_QUARANTINE,  /* sandbox, the finding that caused it (1), or FINDING_COUNT for an order
+                           obeyed */
     WORKER_MESSAGE_COUNT,
 };

@@ -87,6 +87,8 @@ static bool prepare(struct run *run, struct error *error)
             return false;
 
     text_list own_paths = {0};
+    if (gateway->config->control)
+        *VECTOR_ADD(arena, &own_paths) = gateway->config->control;
     if (gateway->config->ca_key)
         *VECTOR_ADD(arena, &own_paths) = gateway->config->ca_key;
     *VECTOR_ADD(arena, &own_paths) = state_private_folder(arena, state);
@@ -162,6 +164,20 @@ static void on_either_end(void *context)
         loop_stop();
 }
 
+static void on_hosts_file(void *context, enum hosts_sighting sighting, int copy)
+{
+    struct run *run = context;
+    supervisor_send_hosts_file(&run->supervisor, 0, sighting, copy);
+}
+
+/* Nobody is there to release it. */
+static void on_quarantine(void *context, uint32_t sandbox, const char *cause)
+{
+    struct run *run = context;
+    job_kill(&run->job);
+    say("the sandbox is in quarantine for %s, and its command was stopped", cause);
+}
+
 static bool launch(struct run *run, struct error *error)
 {
     if (!jail_await(&run->jail, pass_socket, run, error) ||
@@ -184,7 +200,7 @@ static bool launch(struct run *run, struct error *error)
             "file is visible for a moment; give it a folder of its own",
             *path);
 
-    job_start(&run->job, &run->jail, on_either_end, run);
+    job_start(&run->job, &run->jail, on_either_end, on_hosts_file, run);
     run->job_started = true;
     return jail_launch(&run->jail, buffer_slice(&environment), error);
 }
@@ -208,6 +224,7 @@ int run_gateway(struct gateway *gateway, const struct run_options *options)
                       .options = options,
                       .jail.link = -1};
     supervisor_init(&run.supervisor, gateway, on_either_end, &run);
+    run.supervisor.on_quarantine = on_quarantine;
     struct error error;
     enum run_failure failure = start(&run, &error);
     if (failure) {

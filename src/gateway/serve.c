@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "broker/roots.h"
 #include "broker/stores.h"
+#include "gateway/control.h"
 #include "gateway/state.h"
 #include "gateway/supervisor.h"
 #include "io/socket.h"
@@ -17,6 +18,9 @@ struct daemon {
     struct supervisor supervisor;
     struct mask_key mask_key; /* only while it starts */
     text_list socket_paths;   /* to remove at the end */
+    struct control control;
+    struct hosts_version *hosts_versions; /* for each sandbox */
+    struct timer hosts_timer;
     int signals;
     struct watch signal_watch;
 };
@@ -146,6 +150,64 @@ static bool publish(const struct daemon *daemon, struct error *error)
     return published;
 }
 
+/* What sandboxes have done */
+
+/* Before any socket is served. An environment is only written by a gateway that has started. */
+static void restore(struct daemon *daemon)
+{
+    struct gateway *gateway = daemon->gateway;
+    const struct gateway_config *config = gateway->config;
+    for (uint32_t i = 0; i < gateway->sandboxes.count; i++) {
+        SCOPED_ARENA arena = {0};
+        SCOPED_BUFFER index = {0};
+        struct sandbox *sandbox = &gateway->sandboxes.items[i];
+        buffer_add_number(&index, i, 4);
+        if (listen_address_is_set(&config->dns) &&
+            access(state_environment_path(&arena, config->state, sandbox->config->name), F_OK) == 0)
+            supervisor_tell(&daemon->supervisor, SUPERVISOR_RESTARTED, &index, -1);
+        sandbox->quarantined = state_is_quarantined(config->state, sandbox->config->name);
+        if (sandbox->quarantined) {
+            supervisor_send_quarantine(&daemon->supervisor, i, true, "");
+            say("%s is still in quarantine", sandbox->config->name);
+        }
+    }
+}
+
+/* It is polled, since it may be under /proc/PID/root, be replaced, or not exist yet. */
+static void check_hosts_files(void *context)
+{
+    struct daemon *daemon = context;
+    for (uint32_t i = 0; i < daemon->gateway->sandboxes.count; i++) {
+        const char *path = daemon->gateway->sandboxes.items[i].config->hosts_file;
+        enum hosts_sighting sighting =
+            daemon->hosts_versions[i].inode ? HOSTS_CHANGED : HOSTS_FIRST;
+        int copy = path ? hosts_copy_if_changed(path, &daemon->hosts_versions[i]) : -1;
+        if (copy >= 0)
+            supervisor_send_hosts_file(&daemon->supervisor, i, sighting, copy);
+        if (path && !timer_running(&daemon->hosts_timer))
+            timer_start(&daemon->hosts_timer, HOSTS_POLL_MS);
+    }
+}
+
+static void watch_hosts_files(struct daemon *daemon)
+{
+    struct gateway *gateway = daemon->gateway;
+    daemon->hosts_versions =
+        arena_zeroed(&gateway->arena, gateway->sandboxes.count * sizeof *daemon->hosts_versions);
+    timer_init(&daemon->hosts_timer, check_hosts_files, daemon);
+    check_hosts_files(daemon);
+    for (size_t i = 0; i < gateway->sandboxes.count; i++)
+        if (gateway->sandboxes.items[i].config->hosts_file && !daemon->hosts_versions[i].inode)
+            say("warning: %s is not a plain file; it is watched once it is one",
+                gateway->sandboxes.items[i].config->hosts_file);
+}
+
+static void on_quarantine(void *context, uint32_t sandbox, const char *cause)
+{
+    struct daemon *daemon = context;
+    control_note_quarantine(&daemon->control, sandbox, cause);
+}
+
 /* Life */
 
 static void on_signal(void *context)
@@ -191,13 +253,17 @@ static bool start(struct daemon *daemon, struct error *error)
         !supervisor_await_worker(supervisor, error))
         return false;
     watch_signals(daemon);
-    return listen_everywhere(daemon, error) && publish(daemon, error);
+    restore(daemon);
+    watch_hosts_files(daemon);
+    return listen_everywhere(daemon, error) && control_open(&daemon->control, supervisor, error) &&
+           publish(daemon, error);
 }
 
 bool serve_gateway(struct gateway *gateway, bool *failed, struct error *error)
 {
     struct daemon daemon = {.gateway = gateway, .signals = -1};
     supervisor_init(&daemon.supervisor, gateway, on_worker_end, &daemon);
+    daemon.supervisor.on_quarantine = on_quarantine;
     bool started = start(&daemon, error);
     if (started) {
         size_t count = gateway->sandboxes.count;
@@ -208,6 +274,9 @@ bool serve_gateway(struct gateway *gateway, bool *failed, struct error *error)
     *failed = daemon.supervisor.failed;
     VECTOR_EACH (path, &daemon.socket_paths)
         unlink(*path);
+    control_close(&daemon.control);
+    if (daemon.hosts_versions)
+        timer_stop(&daemon.hosts_timer);
     watch_set(&daemon.signal_watch, false);
     file_close(&daemon.signals);
     supervisor_free(&daemon.supervisor);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "http/message.h"
@@ -37,6 +38,34 @@ const char *state_java_store_path(struct arena *arena, const char *state)
 const char *state_environment_path(struct arena *arena, const char *state, const char *sandbox)
 {
     return arena_printf(arena, "%s/private/sandboxes/%s/environment", state, sandbox);
+}
+
+const char *state_control_path(struct arena *arena, const struct gateway_config *config)
+{
+    return config->control ? config->control
+                           : arena_printf(arena, "%s/private/control.sock", config->state);
+}
+
+static const char *quarantine_path(struct arena *arena, const char *state, const char *sandbox)
+{
+    return arena_printf(arena, "%s/private/sandboxes/%s/quarantine", state, sandbox);
+}
+
+bool state_is_quarantined(const char *state, const char *sandbox)
+{
+    SCOPED_ARENA arena = {0};
+    return access(quarantine_path(&arena, state, sandbox), F_OK) == 0 || errno != ENOENT;
+}
+
+bool state_set_quarantined(const char *state, const char *sandbox, bool quarantined,
+                           struct error *error)
+{
+    SCOPED_ARENA arena = {0};
+    const char *path = quarantine_path(&arena, state, sandbox);
+    if (quarantined)
+        return file_make_folders(path_folder(&arena, path), 0700, error) &&
+               file_replace(path, SLICE(""), 0600, error);
+    return unlink(path) == 0 || errno == ENOENT || FAIL(error, "cannot remove %s: %m", path);
 }
 
 int state_lock(const char *state, struct error *error)

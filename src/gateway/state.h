@@ -8,6 +8,7 @@
 #include "broker/authority.h"
 #include "broker/credential.h"
 #include "broker/mask.h"
+#include "config/gateway_file.h"
 
 const char *state_private_folder(struct arena *arena, const char *state);
 const char *state_tokens_folder(struct arena *arena, const char *state);
@@ -15,6 +16,14 @@ const char *state_runs_folder(struct arena *arena, const char *state);
 const char *state_bundle_path(struct arena *arena, const char *state);
 const char *state_java_store_path(struct arena *arena, const char *state);
 const char *state_environment_path(struct arena *arena, const char *state, const char *sandbox);
+
+/* Where `serve` listens for operators. */
+const char *state_control_path(struct arena *arena, const struct gateway_config *config);
+
+/* A quarantine outlives a restart. */
+bool state_is_quarantined(const char *state, const char *sandbox);
+MUST_CHECK bool state_set_quarantined(const char *state, const char *sandbox, bool quarantined,
+                                      struct error *error);
 
 /* Makes the folder, and holds a lock on it while the keys are made or read. Returns it, or -1. */
 int state_lock(const char *state, struct error *error);

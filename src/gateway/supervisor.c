@@ -22,7 +22,10 @@ void supervisor_tell(struct supervisor *supervisor, enum supervisor_message type
 
 static bool write_records(struct supervisor *supervisor, struct slice body, struct error *error)
 {
-    return record_file_append(&supervisor->record, body, error);
+    SCOPED_BUFFER written = {0};
+    bool kept = record_file_append(&supervisor->record, body, &written, error);
+    alerts_offer(&supervisor->alerts, buffer_slice(&written));
+    return kept;
 }
 
 static bool show_notice(struct supervisor *supervisor, struct slice body, struct error *error)
@@ -73,12 +76,24 @@ static bool refresh_credential(struct supervisor *supervisor, struct slice body,
     return true;
 }
 
+static bool note_quarantine(struct supervisor *supervisor, struct slice body, struct error *error)
+{
+    struct reader reader = reader_of(body);
+    uint32_t sandbox = reader_number(&reader, 4);
+    enum finding cause = reader_u8(&reader);
+    if (!reader_finished(&reader) || sandbox >= supervisor->gateway->sandboxes.count ||
+        cause > FINDING_COUNT)
+        return FAIL(error, "the worker reported a quarantine in a malformed message");
+    supervisor->on_quarantine(supervisor->context, sandbox,
+                              cause < FINDING_COUNT ? finding_name(cause) : NULL);
+    return true;
+}
+
 static bool (*const REQUESTS[WORKER_MESSAGE_COUNT])(struct supervisor *, struct slice,
                                                     struct error *) = {
-    [WORKER_RECORDS] = write_records,
-    [WORKER_NOTICE] = show_notice,
-    [WORKER_CERTIFICATE] = mint_certificate,
-    [WORKER_CREDENTIAL] = refresh_credential,
+    [WORKER_RECORDS] = write_records,        [WORKER_NOTICE] = show_notice,
+    [WORKER_CERTIFICATE] = mint_certificate, [WORKER_CREDENTIAL] = refresh_credential,
+    [WORKER_QUARANTINE] = note_quarantine,
 };
 
 /* The worker's life */
@@ -169,6 +184,7 @@ bool supervisor_fork_worker(struct supervisor *supervisor, bool notices, struct 
     supervisor->worker = pid;
 
     loop_open();
+    alerts_open(&supervisor->alerts, supervisor->gateway->config);
     outbox_init(&supervisor->outbox, supervisor->link);
     timer_init(&supervisor->patience, on_patience_over, supervisor);
     watch_init(&supervisor->link_watch, supervisor->link, EV_READ, on_link, supervisor);
@@ -198,6 +214,7 @@ void supervisor_free(struct supervisor *supervisor)
     if (supervisor->worker)
         reap_worker(supervisor);
     file_close(&supervisor->link);
+    alerts_close(&supervisor->alerts);
     record_file_close(&supervisor->record);
     authority_free(supervisor->authority);
 }
@@ -224,6 +241,29 @@ void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enu
     buffer_add_number(&body, sandbox, 4);
     buffer_add_number(&body, role, 1);
     supervisor_tell(supervisor, SUPERVISOR_SOCKET, &body, fd);
+}
+
+void supervisor_send_hosts_file(struct supervisor *supervisor, uint32_t sandbox,
+                                enum hosts_sighting sighting, int copy)
+{
+    SCOPED_BUFFER body = {0};
+    buffer_add_number(&body, sandbox, 4);
+    buffer_add_number(&body, sighting, 1);
+    /* A sandbox that rewrites the file without pause must not fill the queue with copies. */
+    if (supervisor->worker && (sighting == HOSTS_FIRST || TAILQ_EMPTY(&supervisor->outbox.waiting)))
+        supervisor_tell(supervisor, SUPERVISOR_HOSTS, &body, copy);
+    else
+        file_close(&copy);
+}
+
+void supervisor_send_quarantine(struct supervisor *supervisor, uint32_t sandbox, bool quarantined,
+                                const char *by)
+{
+    SCOPED_BUFFER body = {0};
+    buffer_add_number(&body, sandbox, 4);
+    buffer_add_number(&body, quarantined, 1);
+    buffer_add_counted(&body, slice_of(by), 2);
+    supervisor_tell(supervisor, SUPERVISOR_QUARANTINE, &body, -1);
 }
 
 void supervisor_write_bundle(const struct supervisor *supervisor, struct buffer *out)

@@ -6,6 +6,7 @@
 
 #include "audit/record_file.h"
 #include "broker/authority.h"
+#include "gateway/alerts.h"
 #include "gateway/gateway.h"
 #include "gateway/protocol.h"
 #include "gateway/supply.h"
@@ -14,6 +15,7 @@
 struct supervisor {
     struct gateway *gateway;
     struct record_file record;
+    struct alerts alerts;
     struct authority *authority; /* the caller sets it, and the supervisor frees it */
     VECTOR(struct supply *) supplies;
     struct table supply_table; /* by the address of the secret's settings */
@@ -26,6 +28,9 @@ struct supervisor {
     struct timer patience;
     bool stopping, failed;
     loop_callback *on_end; /* the worker has ended, whether or not it was told to */
+    /* The caller sets this. The worker has settled a quarantine; `cause` is a finding's name, or
+     * NULL. */
+    void (*on_quarantine)(void *context, uint32_t sandbox, const char *cause);
     void *context;
 };
 
@@ -55,6 +60,14 @@ void supervisor_tell(struct supervisor *supervisor, enum supervisor_message type
 /* Takes over `fd`. */
 void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enum socket_role role,
                             int fd);
+
+/* Takes over `copy`. */
+void supervisor_send_hosts_file(struct supervisor *supervisor, uint32_t sandbox,
+                                enum hosts_sighting sighting, int copy);
+
+/* `on_quarantine` follows. `by` is for the record, and empty for none. */
+void supervisor_send_quarantine(struct supervisor *supervisor, uint32_t sandbox, bool quarantined,
+                                const char *by);
 
 /* Appends what sandboxes should trust: the roots, and the gateway's CA. */
 void supervisor_write_bundle(const struct supervisor *supervisor, struct buffer *out);

@@ -20,7 +20,7 @@ enum {
 };
 
 /* It blocks while the supervisor is behind, so traffic never outruns its record. */
-static void tell(const struct worker *worker, enum worker_message type, struct slice body)
+void worker_tell(const struct worker *worker, enum worker_message type, struct slice body)
 {
     if (!message_send(worker->link, &(struct message){type, body, -1}, 0))
         _exit(EXIT_FAILURE);
@@ -28,75 +28,12 @@ static void tell(const struct worker *worker, enum worker_message type, struct s
 
 static void send_records(void *context, struct slice lines)
 {
-    tell(context, WORKER_RECORDS, lines);
+    worker_tell(context, WORKER_RECORDS, lines);
 }
 
 static void send_notice(void *context, struct slice sentence)
 {
-    tell(context, WORKER_NOTICE, sentence);
-}
-
-static void ask_for_certificate(void *context, const struct host *host, uint16_t port)
-{
-    struct tenant *tenant = context;
-    SCOPED_BUFFER point = {0};
-    SCOPED_BUFFER body = {0};
-    tls_write_public_point(&tenant->worker->tls, &point);
-    buffer_add_number(&body, tenant->index, 4);
-    buffer_add_number(&body, port, 2);
-    buffer_add_counted(&body, slice_of(host->text), 2);
-    buffer_add_counted(&body, buffer_slice(&point), 2);
-    tell(tenant->worker, WORKER_CERTIFICATE, buffer_slice(&body));
-}
-
-static void ask_for_credential(void *context, size_t index)
-{
-    struct tenant *tenant = context;
-    SCOPED_BUFFER body = {0};
-    buffer_add_number(&body, tenant->index, 4);
-    buffer_add_number(&body, (uint32_t)index, 2);
-    tell(tenant->worker, WORKER_CREDENTIAL, buffer_slice(&body));
-}
-
-/* Tenants */
-
-struct tenant *worker_tenant(struct worker *worker, uint32_t index)
-{
-    static const credential_list NO_CREDENTIALS;
-    static const struct proxy_requests REQUESTS = {ask_for_certificate, ask_for_credential};
-    struct gateway *gateway = worker->gateway;
-    const struct sandbox *sandbox = NULL;
-    if (index < gateway->sandboxes.count)
-        sandbox = &gateway->sandboxes.items[index];
-    else
-        index = (uint32_t)gateway->sandboxes.count;
-    if (worker->tenants[index])
-        return worker->tenants[index];
-
-    struct tenant *tenant = worker->tenants[index] = NEW(struct tenant);
-    *tenant = (struct tenant){.worker = worker, .sandbox = sandbox, .index = index};
-    record_format_sandbox(&tenant->record_fields, sandbox ? sandbox->config : NULL,
-                          sandbox ? rules_policy(sandbox->rules) : NULL);
-    struct audit_source audit = {worker->audit, buffer_slice(&tenant->record_fields)};
-    if (!sandbox || !rules_policy(sandbox->rules)->secretive)
-        audit.recent = &tenant->recent;
-    view_init(&tenant->view, sandbox ? sandbox->rules : NULL, &gateway->guard,
-              &gateway->config->upstream.parent, audit, worker->resolver);
-    proxy_init(&tenant->proxy, &tenant->view, &worker->tls,
-               sandbox ? &sandbox->credentials : &NO_CREDENTIALS, &REQUESTS, tenant);
-    visitors_init(&tenant->visitors, &tenant->proxy);
-    return tenant;
-}
-
-static void free_tenant(struct tenant *tenant)
-{
-    dns_tcp_close_all(&tenant->dns_clients);
-    visitors_free(&tenant->visitors);
-    proxy_free(&tenant->proxy);
-    view_free(&tenant->view);
-    recent_free(&tenant->recent);
-    buffer_free(&tenant->record_fields);
-    free(tenant);
+    worker_tell(context, WORKER_NOTICE, sentence);
 }
 
 /* The supervisor's messages */
@@ -138,6 +75,25 @@ static void take_certificate(struct worker *worker, struct reader *body, int fd)
     certificates_deliver(&tenant->proxy.certificates, name, reader_counted(body, 2));
 }
 
+static void take_hosts_file(struct worker *worker, struct reader *body, int fd)
+{
+    struct tenant *tenant = worker_tenant(worker, reader_number(body, 4));
+    tenant_see_hosts_file(tenant, reader_u8(body), fd);
+}
+
+static void take_quarantine(struct worker *worker, struct reader *body, int fd)
+{
+    SCOPED_ARENA arena = {0};
+    struct tenant *tenant = worker_tenant(worker, reader_number(body, 4));
+    bool quarantined = reader_u8(body);
+    tenant_set_quarantine(tenant, quarantined, arena_text(&arena, reader_counted(body, 2)));
+}
+
+static void take_restart(struct worker *worker, struct reader *body, int fd)
+{
+    worker->gateway->sandboxes.items[reader_number(body, 4)].restarted_at = clock_milliseconds();
+}
+
 static void check_drained(void *context)
 {
     struct worker *worker = context;
@@ -161,9 +117,9 @@ static void on_link(void *context)
 {
     static void (*const HANDLERS[SUPERVISOR_MESSAGE_COUNT])(struct worker *, struct reader *,
                                                             int) = {
-        [SUPERVISOR_CREDENTIAL] = take_credential,
-        [SUPERVISOR_SOCKET] = take_socket,
-        [SUPERVISOR_CERTIFICATE] = take_certificate,
+        [SUPERVISOR_CREDENTIAL] = take_credential,   [SUPERVISOR_SOCKET] = take_socket,
+        [SUPERVISOR_CERTIFICATE] = take_certificate, [SUPERVISOR_HOSTS] = take_hosts_file,
+        [SUPERVISOR_QUARANTINE] = take_quarantine,   [SUPERVISOR_RESTARTED] = take_restart,
         [SUPERVISOR_STOP] = begin_to_stop,
     };
     struct worker *worker = context;
@@ -209,6 +165,7 @@ static bool start(struct worker *worker, bool notices, struct error *error)
         !process_drop_privileges(error))
         return false;
     worker->tls.roots = buffer_slice(&gateway->roots);
+    worker->collusion = gateway->sandboxes.count > 1 ? collusion_create() : NULL;
     worker->tenants = memory_zeroed(gateway->sandboxes.count + 1, sizeof(struct tenant *));
     worker->audit =
         audit_create((struct audit_sink){send_records, notices ? send_notice : NULL, worker});
@@ -222,8 +179,9 @@ static void finish(struct worker *worker)
 {
     for (size_t i = 0; i <= worker->gateway->sandboxes.count; i++)
         if (worker->tenants[i])
-            free_tenant(worker->tenants[i]);
+            tenant_free(worker->tenants[i]);
     free(worker->tenants);
+    collusion_free(worker->collusion);
     audit_free(worker->audit);
     dns_resolver_free(worker->resolver);
     tls_contexts_free(&worker->tls);
@@ -239,7 +197,7 @@ void worker_main(struct gateway *gateway, int link, bool notices)
     OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
     detach_from_parent(link);
     bool started = start(&worker, notices, &error);
-    tell(&worker, WORKER_STARTED, slice_of(error.text));
+    worker_tell(&worker, WORKER_STARTED, slice_of(error.text));
     if (!started)
         _exit(EXIT_FAILURE);
     loop_run();

@@ -22,6 +22,7 @@ static const struct source {
     {"vault", fetch_vault},
     {"oauth2", fetch_oauth2},
     {"github_app", fetch_github_app},
+    {"webhook", fetch_webhook},
 };
 
 static void give_up(int signal)
@@ -52,7 +53,7 @@ static json_t *read_order(struct error *error)
         return NULL;
     }
     struct slice text = buffer_slice(&input);
-    json_t *order = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    json_t *order = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
     if (!order)
         error_set(error, "the input is not valid JSON");
     return order;
@@ -80,6 +81,7 @@ static bool carry_out(const json_t *order, struct fetch *fetch, struct error *er
         (proxy && !read_proxy(proxy, &fetch->web, error)))
         return false;
     fetch->web.route.roots = roots;
+    fetch->findings = json_object_get(order, "findings");
     fetch->settings = json_object_get(order, "settings");
     if (!json_is_object(fetch->settings))
         return FAIL(error, "`settings` must be a map");

@@ -15,7 +15,7 @@
 #include "helpers/web.h"
 
 struct fetch {
-    json_t *settings;
+    json_t *settings, *findings;
     const char *state; /* a private folder, perhaps not yet made, or NULL */
     struct web web;
 
@@ -27,3 +27,5 @@ struct fetch {
 MUST_CHECK bool fetch_vault(struct fetch *fetch, struct error *error);
 MUST_CHECK bool fetch_oauth2(struct fetch *fetch, struct error *error);
 MUST_CHECK bool fetch_github_app(struct fetch *fetch, struct error *error);
+/* No source: it posts the input's "findings", a list of records, and has an empty value. */
+MUST_CHECK bool fetch_webhook(struct fetch *fetch, struct error *error);

@@ -60,6 +60,7 @@ static enum graphql_operation read_graphql_query(const form_fields *query)
 struct intent intent_of(struct arena *arena, const struct http_message *request)
 {
     struct intent intent = {.request = request,
+                            .arena = arena,
                             .path = segments_read(arena, url_path(request->target)),
                             .query = form_read(arena, url_query(request->target))};
     find_overrides(arena, &intent);

@@ -14,6 +14,7 @@ enum { INTENT_BODY_LIMIT = 16 * 1024 * 1024 };
 
 struct intent {
     const struct http_message *request;
+    struct arena *arena; /* that it lives in, as may what is said about it */
     struct segments path;
     form_fields query;
 

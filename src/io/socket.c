@@ -1,7 +1,9 @@
 #include "io/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -62,19 +64,44 @@ static bool is_stale_socket(const struct sockaddr_un *address)
            errno == ECONNREFUSED;
 }
 
+/* An address holds about 100 bytes, so a longer path is reached through its folder's descriptor. */
+static bool make_unix_address(const char *path, struct sockaddr_un *address, int *folder)
+{
+    SCOPED_ARENA arena = {0};
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address->sun_path) {
+        *folder = open(path_folder(&arena, path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (*folder < 0)
+            return false;
+        path = arena_printf(&arena, "/proc/self/fd/%d/%s", *folder, path_name(path));
+    }
+    errno = ENAMETOOLONG;
+    return snprintf(address->sun_path, sizeof address->sun_path, "%s", path) <
+           (int)sizeof address->sun_path;
+}
+
 int socket_bind_unix(const char *path)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address.sun_path) {
-        errno = ENAMETOOLONG;
+    struct sockaddr_un address;
+    SCOPED_FD folder = -1;
+    if (!make_unix_address(path, &address, &folder))
         return -1;
-    }
-    memcpy(address.sun_path, path, strlen(path) + 1);
     if (is_stale_socket(&address))
         unlink(path);
     SCOPED_FD fd = open_socket(AF_UNIX, SOCK_STREAM);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
         listen(fd, SOMAXCONN) != 0)
+        return -1;
+    return file_release(&fd);
+}
+
+int socket_connect_unix(const char *path)
+{
+    struct sockaddr_un address;
+    SCOPED_FD folder = -1;
+    SCOPED_FD fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || !make_unix_address(path, &address, &folder) ||
+        connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
         return -1;
     return file_release(&fd);
 }

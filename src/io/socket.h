@@ -8,6 +8,9 @@ int socket_bind(const struct endpoint *endpoint, int type);
 /* Listens at a path, replacing a socket there that nobody answers. */
 int socket_bind_unix(const char *path);
 
+/* Connects to one. This socket blocks. */
+int socket_connect_unix(const char *path);
+
 /* A TCP socket that is not connected yet. */
 int socket_open_tcp(int family);
 

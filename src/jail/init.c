@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "jail/factory.h"
+#include "jail/hosts.h"
 #include "jail/mounts.h"
 #include "jail/network.h"
 #include "jail/protocol.h"
@@ -33,6 +34,8 @@ struct init {
     struct arena arena;
     char **command;
     struct mounts mounts;
+    struct hosts_watch hosts;
+    int64_t hosts_due;
     sigset_t original_mask;
     mode_t original_umask;
 
@@ -154,6 +157,12 @@ static void restore_covers(struct init *init)
     }
 }
 
+static void on_file_change(struct init *init)
+{
+    restore_covers(init);
+    hosts_watch_check(&init->hosts, false);
+}
+
 static void read_signals(struct init *init)
 {
     struct signalfd_siginfo received;
@@ -161,7 +170,7 @@ static void read_signals(struct init *init)
         if (received.ssi_signo == SIGCHLD)
             reap(init);
         else if (received.ssi_signo == SIGIO)
-            restore_covers(init);
+            on_file_change(init);
         else if (received.ssi_signo < NSIG)
             init->received_at[received.ssi_signo] = clock_milliseconds();
     }
@@ -196,9 +205,13 @@ static void wait_for_events(struct init *init, int milliseconds)
 {
     struct pollfd watched[] = {
         {init->signals, POLLIN}, {init->link, POLLIN}, {init->factory, POLLIN}};
-    if (!init->mounts.watching && (milliseconds < 0 || milliseconds > UNWATCHED_POLL_MS))
-        milliseconds = UNWATCHED_POLL_MS;
-    poll(watched, COUNT_OF(watched), milliseconds);
+    int longest = init->mounts.watching ? HOSTS_POLL_MS : UNWATCHED_POLL_MS;
+    poll(watched, COUNT_OF(watched),
+         milliseconds < 0 || milliseconds > longest ? longest : milliseconds);
+    if (clock_milliseconds() >= init->hosts_due) {
+        hosts_watch_check(&init->hosts, true);
+        init->hosts_due = clock_milliseconds() + HOSTS_POLL_MS;
+    }
     read_signals(init);
     if (watched[1].revents)
         relay_signal(init);
@@ -238,7 +251,8 @@ static void keep_command(struct init *init)
 
 void jail_init_main(int link, const struct jail_plan *plan, uid_t uid, gid_t gid)
 {
-    struct init init = {.link = link, .plan = plan, .original_umask = umask(022)};
+    struct init init = {
+        .link = link, .hosts.link = link, .plan = plan, .original_umask = umask(022)};
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     process_close_descriptors(link);
     keep_command(&init);
@@ -255,6 +269,8 @@ void jail_init_main(int link, const struct jail_plan *plan, uid_t uid, gid_t gid
         _exit(EXIT_FAILURE);
     }
 
+    hosts_watch_check(&init.hosts, false);
+    init.hosts_due = clock_milliseconds() + HOSTS_POLL_MS;
     read_signals(&init); /* the command missed these, so it must get the supervisor's copies */
     memset(init.received_at, 0, sizeof init.received_at);
     init.child = fork();
@@ -268,6 +284,7 @@ void jail_init_main(int link, const struct jail_plan *plan, uid_t uid, gid_t gid
 
     while (!init.child_ended)
         wait_for_events(&init, -1);
+    hosts_watch_check(&init.hosts, true);
     dismiss_the_rest(&init);
     jail_send_number(link, JAIL_ENDED, init.status);
     _exit(EXIT_SUCCESS);

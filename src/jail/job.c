@@ -85,21 +85,26 @@ static void on_link(void *context)
     bool received = message_receive(job->jail->link, &message, MSG_DONTWAIT);
     if (!received && errno == EAGAIN)
         return;
+    if (received && message.type == JAIL_HOSTS) {
+        job->on_hosts(job->context, (enum hosts_sighting)message.body.data[0], message.fd);
+        return;
+    }
     int status = received ? jail_message_number(&message) : W_EXITCODE(STATUS_GATEWAY_FAILED, 0);
     if (received && message.type == JAIL_CHANGED) {
         if (WIFSTOPPED(status))
             stop_too(job, WSTOPSIG(status));
         return;
     }
-    job->status = status;
+    job->status = job->killed ? W_EXITCODE(128 + SIGKILL, 0) : status;
     job->ended = true;
     watch_set(&job->link_watch, false);
     job->on_end(job->context);
 }
 
-void job_start(struct job *job, struct jail *jail, loop_callback *on_end, void *context)
+void job_start(struct job *job, struct jail *jail, loop_callback *on_end,
+               job_hosts_callback *on_hosts, void *context)
 {
-    *job = (struct job){.jail = jail, .on_end = on_end, .context = context};
+    *job = (struct job){.jail = jail, .on_end = on_end, .on_hosts = on_hosts, .context = context};
     sigset_t relayed;
     jail_relayed_signals(&relayed);
     sigprocmask(SIG_BLOCK, &relayed, NULL);
@@ -121,6 +126,13 @@ void job_start(struct job *job, struct jail *jail, loop_callback *on_end, void *
     watch_init(&job->link_watch, jail->link, EV_READ, on_link, job);
     watch_set(&job->signal_watch, true);
     watch_set(&job->link_watch, true);
+}
+
+void job_kill(struct job *job)
+{
+    job->killed = true;
+    job->status = W_EXITCODE(128 + SIGKILL, 0);
+    kill(job->jail->init, SIGKILL);
 }
 
 void job_stop(struct job *job)

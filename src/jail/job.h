@@ -5,7 +5,11 @@
 #pragma once
 
 #include "io/loop.h"
+#include "jail/hosts.h"
 #include "jail/jail.h"
+
+/* Owns `copy`. */
+typedef void job_hosts_callback(void *context, enum hosts_sighting sighting, int copy);
 
 struct job {
     struct jail *jail;
@@ -15,13 +19,17 @@ struct job {
     bool was_foreground; /* when the command started */
     struct watch signal_watch, link_watch;
     loop_callback *on_end;
+    job_hosts_callback *on_hosts;
     void *context;
-    bool ended;
+    bool ended, killed;
     int status; /* as from waitpid() */
 };
 
 /* Call just before jail_launch(). `on_end` runs when nothing is left inside. */
-void job_start(struct job *job, struct jail *jail, loop_callback *on_end, void *context);
+void job_start(struct job *job, struct jail *jail, loop_callback *on_end,
+               job_hosts_callback *on_hosts, void *context);
+/* Ends all that is inside, at once. `on_end` follows. */
+void job_kill(struct job *job);
 void job_stop(struct job *job);
 
 /* Returns the exit status for a wait status, or does not return: it dies of the same signal. */

@@ -143,7 +143,9 @@ static void watch_folders_above(struct mounts *mounts, struct arena *arena, cons
 static void watch_for_replacements(struct mounts *mounts)
 {
     SCOPED_ARENA arena = {0};
-    mounts->watching = true;
+    /* The stage holds the sandbox's own /etc/hosts, and a change to that is reported. */
+    int stage = openat(mounts->stage, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    mounts->watching = stage >= 0 && fcntl(stage, F_NOTIFY, DN_MODIFY | DN_MULTISHOT) == 0;
     VECTOR_EACH (path, &mounts->hidden->covered)
         watch_folder(mounts, path_folder(&arena, *path));
     VECTOR_EACH (path, &mounts->hidden->followed) {

@@ -13,7 +13,8 @@ struct mounts {
     dev_t stage_device;
     unsigned staged_count;
     const struct hidden *hidden;
-    bool watching; /* SIGIO arrives when a covered file may have been replaced */
+    bool watching; /* SIGIO arrives when a covered file may have been replaced, or a staged one
+                      written */
 };
 
 /* On failure errno says why. */

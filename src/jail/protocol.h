@@ -12,6 +12,7 @@ enum jail_message {
     JAIL_READY,   /* in answer to being created, and to each file */
     JAIL_FAILED,  /* the error's text */
     JAIL_CHANGED, /* the command stopped or continued: its wait status, as an int */
+    JAIL_HOSTS,   /* one byte of enum hosts_sighting, and a copy of the file */
     JAIL_ENDED,   /* it and all that it left have ended: its wait status */
 
     /* To init. */

@@ -6,6 +6,7 @@
 #include "proxy/answer.h"
 #include "proxy/origin.h"
 #include "proxy/route.h"
+#include "proxy/scrutiny.h"
 #include "proxy/sieve.h"
 
 /* Of all the bodies that one sandbox has the gateway hold at once. */
@@ -89,7 +90,8 @@ struct loan_terms admission_terms(const struct exchange *exchange)
 void admission_refuse_loan(struct exchange *exchange, const struct loan *loan)
 {
     if (reason_refuses(loan->reason))
-        exchange->decision = (struct decision){loan->reason, loan->rule};
+        exchange->decision =
+            (struct decision){loan->reason, loan->rule, .findings = exchange->decision.findings};
     exchange_refuse(exchange, loan->reason, loan->detail);
 }
 
@@ -141,6 +143,8 @@ static bool borrow(struct exchange *exchange)
 
     if (loan->reason != REASON_ALLOWED)
         admission_refuse_loan(exchange, loan);
+    else if (loan->misused && view_blocks(exchange->connection->proxy->view, FINDING_MASK_MISUSE))
+        exchange_refuse(exchange, REASON_MASK_MISUSE, loan->misused);
     else if (loan->needs_body)
         exchange_hold_body(exchange);
     else if (loan->out_of_date)
@@ -157,6 +161,8 @@ static void depart(struct exchange *exchange)
             return;
         take_loan(exchange);
     }
+    if (!scrutiny_depart(exchange))
+        return;
     timer_start(&exchange->record_timer, CONNECTION_RECORD_BY_MS);
     origin_find(exchange);
 }
@@ -178,13 +184,14 @@ void proxy_credential_came(struct proxy *proxy, const struct credential *credent
 
 static void admit(struct exchange *exchange)
 {
+    bool first = !exchange->admitted;
     exchange->admitted = true;
     exchange->lent_at = clock_milliseconds();
     if (host_is_gateway(&exchange->host))
         exchange_answer(exchange,
                         answer_inquiry(&exchange->arena, exchange->connection->proxy->view,
                                        &exchange->intent, &exchange->response));
-    else
+    else if (!first || scrutiny_admit(exchange))
         depart(exchange);
 }
 

@@ -74,9 +74,28 @@ void connection_record_allowed(struct connection *connection)
     connection->recorded = true;
 }
 
+static void stop_counting(struct connection *connection)
+{
+    if (connection->counted)
+        meters_give_back(&connection->proxy->view->meters, connection->quota);
+    connection->counted = false;
+}
+
+bool connection_count(struct connection *connection, struct decision *decision)
+{
+    if (connection->counted && connection->quota == decision->quota)
+        return true;
+    stop_counting(connection);
+    connection->quota = decision->quota;
+    connection->counted = meters_take(&connection->proxy->view->meters, decision->quota,
+                                      QUOTA_CONNECTIONS, 1, decision);
+    return connection->counted;
+}
+
 static void record_close(const struct connection *connection)
 {
     struct record record = connection_record(connection, RECORD_CLOSE);
+    record.muted = ~0U;
     record.counted = true;
     record.bytes_out = connection->bytes_out + connection->tunnel.outbound.bytes;
     record.bytes_in = connection->bytes_in + connection->tunnel.inbound.bytes;
@@ -89,6 +108,7 @@ void connection_close(struct connection *connection, enum stream_end how)
         connection->http->free(connection->http);
     if (connection->recorded)
         record_close(connection);
+    stop_counting(connection);
     if (connection->dial)
         dial_cancel(connection->dial);
     certificate_wait_cancel(&connection->certificate);

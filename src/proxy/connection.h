@@ -47,7 +47,10 @@ struct connection {
     struct address aim;     /* the address that the client gave */
     struct address address; /* that the gateway dialed, or refused to */
     struct decision decision;
-    bool recorded; /* as allowed, so a record of its close must follow */
+    bool counted;              /* against the sandbox's limit on connections */
+    const struct quota *quota; /* and against this one */
+    bool is_request;           /* its tunnel has been counted as one */
+    bool recorded;             /* as allowed, so a record of its close must follow */
 
     struct dial *dial;
     struct stream *origin;
@@ -79,6 +82,9 @@ void connection_limit_time(struct connection *connection, unsigned milliseconds,
 /* Starts a record with what the connection knows. */
 struct record connection_record(const struct connection *connection, enum record_type type);
 void connection_record_allowed(struct connection *connection);
+
+/* Counts it against the limits that the decision names. If they refuse, it changes the decision. */
+MUST_CHECK bool connection_count(struct connection *connection, struct decision *decision);
 
 /* Records the refusal or failure, tells the client in its dialect, and closes. */
 void connection_refuse(struct connection *connection, enum reason reason, const char *detail);

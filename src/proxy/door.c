@@ -1,5 +1,7 @@
 /* The ways in. Each learns where the client wants to go, and hands that to route.c. */
 
+#include <unistd.h>
+
 #include "base/encoding.h"
 #include "http/http1.h"
 #include "io/socket.h"
@@ -188,6 +190,11 @@ void proxy_accept_visitor(struct proxy *proxy, int fd, const struct endpoint *pe
     connection->host = (struct host){.text = "localhost"};
     connection->port = port;
     connection->decision = (struct decision){REASON_ALLOWED, &PUBLISHED, .raw = true};
+    if (proxy->view->quarantined && inside >= 0) {
+        close(fd);
+        connection_refuse(connection, REASON_QUARANTINED, NULL);
+        return;
+    }
     if (inside < 0) {
         connection_refuse(connection, REASON_CONNECT_FAILED,
                           "nothing in the sandbox listens there");

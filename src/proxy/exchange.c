@@ -5,6 +5,7 @@
 #include "proxy/admission.h"
 #include "proxy/answer.h"
 #include "proxy/origin.h"
+#include "proxy/scrutiny.h"
 #include "proxy/sieve.h"
 #include "proxy/sieve_websocket.h"
 
@@ -22,46 +23,6 @@ static struct leg *receiver(const struct exchange *exchange, enum side from)
     return from == SIDE_ORIGIN && exchange->sieve ? exchange->sieve : exchange->legs[other(from)];
 }
 
-/* The record */
-
-static struct record describe(const struct exchange *exchange)
-{
-    struct record record = connection_record(exchange->connection, RECORD_REQUEST);
-    if (exchange->host.text[0]) {
-        record.query.host = &exchange->host;
-        record.query.port = exchange->port;
-    }
-    if (exchange->has_address)
-        record.query.address = &exchange->address;
-    if (exchange->intent.request)
-        record.query.request = &exchange->intent;
-    record.decision = exchange->decision;
-    record.detail = exchange->detail;
-    record.request = exchange->request.method.size ? &exchange->request : NULL;
-    record.status = exchange->status;
-    record.secrets = exchange->secrets;
-    record.findings = exchange->findings;
-    return record;
-}
-
-/* An exchange that takes long is recorded twice: its decision early, and its counts at the end. */
-static void write_record(struct exchange *exchange, bool final)
-{
-    struct record record = describe(exchange);
-    if (exchange->recorded && !reason_refuses(record.decision.reason))
-        record.type = RECORD_CLOSE;
-    record.counted = final && !reason_refuses(record.decision.reason);
-    record.bytes_out = exchange->bytes[SIDE_CLIENT];
-    record.bytes_in = exchange->bytes[SIDE_ORIGIN];
-    audit_write(&exchange->connection->proxy->view->audit, &record);
-    exchange->recorded = true;
-}
-
-static void on_record_due(void *context)
-{
-    write_record(context, false);
-}
-
 /* Life */
 
 struct exchange *exchange_open(struct connection *connection, struct leg *client)
@@ -71,7 +32,7 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
     exchange->outgoing = &exchange->request;
     exchange->legs[SIDE_CLIENT] = client;
     client->exchange = exchange;
-    timer_init(&exchange->record_timer, on_record_due, exchange);
+    timer_init(&exchange->record_timer, exchange_record_due, exchange);
     return exchange;
 }
 
@@ -107,7 +68,8 @@ void exchange_close(struct exchange *exchange)
 {
     bool upgraded = exchange->status == 101;
     if (decision_allows(&exchange->decision) && !exchange->ended[SIDE_ORIGIN] && !upgraded)
-        exchange->decision.reason = REASON_CANCELLED;
+        exchange->decision.reason =
+            exchange->connection->proxy->view->quarantined ? REASON_QUARANTINED : REASON_CANCELLED;
     if (exchange->body == BODY_HELD) {
         exchange->decision = (struct decision){REASON_UNREADABLE_BODY, exchange->decision.rule};
         exchange->detail = "the client left before it had sent enough";
@@ -115,7 +77,7 @@ void exchange_close(struct exchange *exchange)
     if (!exchange->departed)
         exchange->secrets.count = 0;
     release_origin(exchange);
-    write_record(exchange, true);
+    exchange_record(exchange, true);
     exchange->connection->bytes_out += exchange->bytes[SIDE_CLIENT];
     exchange->connection->bytes_in += exchange->bytes[SIDE_ORIGIN];
     exchange->legs[SIDE_CLIENT]->exchange = NULL;
@@ -146,7 +108,7 @@ void exchange_answer(struct exchange *exchange, struct slice body)
 
 static void answer_failure(struct exchange *exchange)
 {
-    struct record record = describe(exchange);
+    struct record record = exchange_describe(exchange);
     if (answer_needs_whole_push(&record) && !exchange->ended[SIDE_CLIENT]) {
         exchange->body = BODY_DISCARDED;
         return;
@@ -162,7 +124,8 @@ static void fail(struct exchange *exchange, enum reason reason, const char *deta
                  enum stream_end how)
 {
     if (reason_refuses(reason) && reason != exchange->decision.reason)
-        exchange->decision = (struct decision){0};
+        exchange->decision = (struct decision){.findings = exchange->decision.findings,
+                                               .evidence = exchange->decision.evidence};
     exchange->decision.reason = reason;
     exchange->detail = detail ? arena_text(&exchange->arena, slice_of(detail)) : NULL;
     exchange->body = BODY_FORWARDED;
@@ -236,6 +199,8 @@ void exchange_respond(struct exchange *exchange)
     else
         response->upgrade = (struct slice){0};
     response->close = false;
+    if (response->status >= 200 && response->status < 400)
+        scrutiny_note_success(exchange);
     if (exchange->sieve)
         exchange->sieve->operations->head(exchange->sieve, response);
     else
@@ -277,11 +242,15 @@ bool exchange_may_send(struct exchange *exchange, enum side from)
 void exchange_data(struct exchange *exchange, enum side from, struct slice bytes)
 {
     struct leg *to = receiver(exchange, from);
+    if (from == SIDE_CLIENT && exchange->departed && !scrutiny_count_upload(exchange, bytes.size))
+        return;
     exchange->bytes[from] += bytes.size;
     if (to && from == SIDE_CLIENT && exchange->sieve && sieve_websocket(exchange->sieve)) {
         websocket_sieve_swap(sieve_websocket(exchange->sieve), bytes);
     } else if (to) {
         to->operations->data(to, bytes);
+        if (to == exchange->sieve)
+            exchange_report_echo(exchange);
     } else if (exchange->body == BODY_HELD) {
         buffer_add(&exchange->held, bytes);
         exchange->connection->proxy->held_bytes += bytes.size;
@@ -293,6 +262,8 @@ void exchange_end(struct exchange *exchange, enum side from, const http_fields *
 {
     struct leg *to = receiver(exchange, from);
     exchange->ended[from] = true;
+    if (from == SIDE_CLIENT && trailers->count && !scrutiny_count_trailers(exchange, trailers))
+        return;
     if (from == SIDE_CLIENT)
         exchange->request_trailers = *trailers;
     if (to)

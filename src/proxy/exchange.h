@@ -79,7 +79,9 @@ struct exchange {
     struct address address;
     const char *detail;
     text_list secrets;
-    finding_set findings;
+    finding_set findings, reported;
+    struct touch touch;
+    const char *other_sandbox;
     unsigned status; /* of the final response, once its head is sent */
     uint64_t bytes[2];
     struct timer record_timer;
@@ -123,3 +125,12 @@ struct origin_loss {
 
 /* The origin's leg is gone. It must not use the exchange again. */
 void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *loss);
+
+/* exchange_record.c */
+
+struct record exchange_describe(const struct exchange *exchange);
+void exchange_record(struct exchange *exchange, bool final);
+loop_callback exchange_record_due;
+
+/* For an exchange with a sieve, which may have found something since the request was recorded. */
+void exchange_report_echo(struct exchange *exchange);

@@ -66,6 +66,7 @@ void origin_stop_waiting(struct exchange *exchange)
 static void fail(struct origin_attempt *attempt, const struct dial_result *result)
 {
     for (struct exchange *exchange; (exchange = take_next(attempt));) {
+        exchange->findings |= exchange->decision.findings;
         if (reason_refuses(result->reason))
             exchange->decision = result->refusal;
         exchange->has_address = result->has_address;

@@ -32,6 +32,18 @@ void proxy_free(struct proxy *proxy)
     certificates_free(&proxy->certificates);
 }
 
+void proxy_cut(struct proxy *proxy)
+{
+    for (struct connection *connection; (connection = LIST_FIRST(&proxy->connections));) {
+        connection->decision = (struct decision){REASON_QUARANTINED};
+        if (connection->recorded || connection->http)
+            connection_close(connection, STREAM_BROKEN);
+        else
+            connection_refuse(connection, REASON_QUARANTINED, NULL);
+    }
+    origin_pool_close(proxy);
+}
+
 bool proxy_is_sending(const struct proxy *proxy)
 {
     const struct connection *connection;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "broker/credential.h"
+#include "detect/collusion.h"
 #include "dns/view.h"
 #include "proxy/certificates.h"
 #include "proxy/tls.h"
@@ -17,6 +18,13 @@ struct proxy_requests {
     void (*credential)(void *context, size_t index);
 };
 
+/* The other sandboxes of this gateway. */
+struct neighbours {
+    struct collusion *collusion; /* NULL if there are none */
+    const struct sandbox_config *all;
+    uint32_t own_index;
+};
+
 struct proxy {
     struct view *view;
     struct tls_contexts *tls;
@@ -24,6 +32,7 @@ struct proxy {
     const struct proxy_requests *requests;
     void *context;
     TAILQ_HEAD(, exchange) borrowers; /* that wait for a credential */
+    struct neighbours neighbours;     /* the owner sets this */
     struct certificates certificates;
     LIST_HEAD(, connection) connections;
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
@@ -38,6 +47,8 @@ void proxy_init(struct proxy *proxy, struct view *view, struct tls_contexts *tls
                 void *context);
 /* Cuts every connection, and records that. */
 void proxy_free(struct proxy *proxy);
+/* The same for a sandbox that has been put in quarantine. The proxy lives on. */
+void proxy_cut(struct proxy *proxy);
 
 /* These take over `fd`: a client that speaks HTTP or SOCKS5, and one that nftables redirected. */
 void proxy_accept(struct proxy *proxy, int fd, const struct endpoint *peer);

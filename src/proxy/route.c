@@ -15,7 +15,7 @@ enum {
     METHOD_LIMIT = 24,
 };
 
-static void decide(struct connection *connection)
+void route_decide(struct connection *connection)
 {
     struct query query = {.host = &connection->host, .port = connection->port};
     connection->decision = view_decide(connection->proxy->view, &query);
@@ -26,47 +26,9 @@ static void refuse_as_decided(struct connection *connection)
     connection_refuse(connection, connection->decision.reason, NULL);
 }
 
-/* Names */
-
 static bool is_loopback(const struct host *host)
 {
     return host->is_address ? address_is_loopback(&host->address) : host_names_loopback(host);
-}
-
-static void describe_trick(const struct connection *connection, const char *where,
-                           struct buffer *detail)
-{
-    const struct dns_pair *issued =
-        dns_issued_newest(&connection->proxy->view->issued, &connection->aim);
-    buffer_printf(detail, "the %s is %s, but %s was ", where, connection->host.text,
-                  address_format(&connection->aim).text);
-    if (issued)
-        buffer_printf(detail, "issued for %s", dns_pair_name(issued));
-    else
-        buffer_add_text(detail, "never issued");
-}
-
-enum reason route_claim(struct connection *connection, const struct host *claimed,
-                        const char *where, struct buffer *detail)
-{
-    if (connection->by_address && claimed->is_address)
-        connection->host = host_of_address(&connection->aim);
-    if (connection->by_address && !claimed->is_address) {
-        connection->host = *claimed;
-        if (!view_confirms(connection->proxy->view, claimed, &connection->aim)) {
-            connection->has_address = false;
-            describe_trick(connection, where, detail);
-            return REASON_HOSTS_TRICK;
-        }
-    } else if (!host_equal(claimed, &connection->host)) {
-        buffer_printf(detail, "the target is %s, but the %s is %s", connection->host.text, where,
-                      claimed->text);
-        return REASON_NAME_MISMATCH;
-    }
-    if (connection->by_address)
-        decide(connection);
-    connection->by_address = false;
-    return REASON_ALLOWED;
 }
 
 /* Dialing */
@@ -122,8 +84,25 @@ static bool needs_no_origin_yet(const struct connection *connection)
             parent_carries(connection->proxy->view->parent, &connection->host, connection->port));
 }
 
+/* A tunnel counts as one request, since those inside it cannot be seen. */
+static bool is_within_limits(struct connection *connection)
+{
+    struct decision *decision = &connection->decision;
+    if (!connection_count(connection, decision))
+        return false;
+    if (decision->inspect || connection->is_request)
+        return true;
+    connection->is_request = true;
+    return meters_take(&connection->proxy->view->meters, decision->quota, QUOTA_REQUESTS, 1,
+                       decision);
+}
+
 static void dial(struct connection *connection)
 {
+    if (!is_within_limits(connection)) {
+        refuse_as_decided(connection);
+        return;
+    }
     struct dial_request request = {.host = &connection->host,
                                    .port = connection->port,
                                    .preferred = connection->has_aim ? &connection->aim : NULL,
@@ -154,7 +133,21 @@ static void record_tunnel(struct connection *connection)
 static void relay(struct connection *connection)
 {
     struct tunnel *tunnel = &connection->tunnel;
+    struct meters *meters = &connection->proxy->view->meters;
+    const struct quota *quota = connection->decision.quota;
+    uint64_t before = tunnel->outbound.bytes, left = meters_left(meters, quota, QUOTA_UPLOAD);
+    tunnel->outbound.capped = left < UINT64_MAX;
+    tunnel->outbound.cap = before + left;
+
     enum stream_end end = tunnel_pump(tunnel, connection->client, connection->origin);
+    meters_take(meters, quota, QUOTA_UPLOAD, tunnel->outbound.bytes - before,
+                &connection->decision);
+    if (tunnel->outbound.overran) {
+        record_tunnel(connection);
+        connection->decision = meters_refusal(meters, quota, QUOTA_UPLOAD);
+        refuse_as_decided(connection);
+        return;
+    }
     if (!tunnel->outbound.held || tunnel->inbound.bytes || end)
         record_tunnel(connection);
     if (end)
@@ -171,6 +164,10 @@ void route_tunnel(struct connection *connection)
         dial(connection);
         return;
     }
+    if (!is_within_limits(connection)) {
+        refuse_as_decided(connection);
+        return;
+    }
     timer_stop(&connection->deadline);
     connection->dialect = DIALECT_NONE;
     connection->tunnel.outbound.held = false;
@@ -185,7 +182,7 @@ static bool origin_suits(const struct connection *connection, const struct host 
     struct query query = {&connection->host, connection->port, &connection->address};
     return host_equal(guess, &connection->host) ||
            (is_loopback(guess) && is_loopback(&connection->host)) ||
-           (address_equal(&connection->address, &connection->aim) &&
+           (connection->has_aim && address_equal(&connection->address, &connection->aim) &&
             view_decide(connection->proxy->view, &query).reason == REASON_ALLOWED);
 }
 
@@ -239,10 +236,12 @@ static void read_hello(struct connection *connection)
     } else if (parsed == PARSE_MORE) {
         await_rest_of_hello(connection);
     } else if (settle_name(connection, hello.named ? &hello.name : NULL, "TLS server name")) {
-        if (connection->decision.inspect)
+        if (!connection->decision.inspect)
+            route_tunnel(connection);
+        else if (is_within_limits(connection))
             inspect_tls(connection);
         else
-            route_tunnel(connection);
+            refuse_as_decided(connection);
     }
 }
 
@@ -328,6 +327,34 @@ static void read_opening(struct connection *connection)
     }
 }
 
+/* A target that is given by name is looked up, as if the sandbox had asked the stub. */
+static bool weigh_name(struct connection *connection)
+{
+    struct view *view = connection->proxy->view;
+    struct record record = connection_record(connection, RECORD_CONNECTION);
+    struct decision *decision = &connection->decision;
+    SCOPED_BUFFER detail = {0};
+    view_observe_name(view, &record, &detail);
+    *decision = record.decision;
+    if (decision_allows(decision) && meters_take(&view->meters, decision->quota, QUOTA_UPLOAD,
+                                                 strlen(connection->host.text), decision))
+        return true;
+    connection_refuse(connection, decision->reason,
+                      buffer_size(&detail) ? buffer_text(&detail) : NULL);
+    return false;
+}
+
+/* After a restart, only the name that the client goes on to say can tell what its address is for.
+ */
+static bool may_be_from_before(const struct connection *connection)
+{
+    enum reason reason = connection->decision.reason;
+    return connection->host.is_address && ports_contain(PORTS_WEB, connection->port) &&
+           view_is_young(connection->proxy->view) &&
+           (reason == REASON_UNLISTED || (reason == REASON_PRIVATE_ADDRESS &&
+                                          range_contains(&GUARD_STAND_IN_RANGE, &connection->aim)));
+}
+
 void route_begin(struct connection *connection, const struct host *host, uint16_t port)
 {
     connection->host = *host;
@@ -337,15 +364,18 @@ void route_begin(struct connection *connection, const struct host *host, uint16_
         connection->aim = host->address;
         connection->host = view_name_address(connection->proxy->view, &host->address, port);
     }
-    decide(connection);
+    route_decide(connection);
 
+    if (!host->is_address && !weigh_name(connection))
+        return;
     bool allowed = decision_allows(&connection->decision);
     bool awaits_answer = connection->via != VIA_TRANSPARENT;
     if (allowed && (awaits_answer || connection->decision.raw)) {
         dial(connection);
-    } else if (awaits_answer) {
+    } else if (awaits_answer && !may_be_from_before(connection)) {
         refuse_as_decided(connection);
     } else {
+        welcome(connection);
         connection->step = read_opening;
         connection_limit_time(connection, allowed ? CONNECTION_HANDSHAKE_MS : LAST_WORDS_MS,
                               allowed ? NULL : refuse_as_decided);

@@ -5,6 +5,9 @@
 
 void route_begin(struct connection *connection, const struct host *host, uint16_t port);
 
+/* Asks the rules about the host and port that the connection has now. */
+void route_decide(struct connection *connection);
+
 /* Relays bytes untouched, once the origin is dialed. */
 void route_tunnel(struct connection *connection);
 

@@ -45,20 +45,27 @@ static void drain_pipe(struct flow *flow, struct stream *to)
         release_pipe(flow);
 }
 
-static ssize_t copy(struct stream *from, struct stream *to)
+static ssize_t copy(struct stream *from, struct stream *to, size_t room)
 {
     static char bytes[COPY_SIZE];
-    ssize_t size = recv(from->fd, bytes, sizeof bytes, 0);
-    if (size > 0)
+    ssize_t size = recv(from->fd, bytes, room && room < sizeof bytes ? room : sizeof bytes, 0);
+    if (size > 0 && room)
         stream_write(to, slice_make(bytes, (size_t)size));
     return size;
+}
+
+static size_t room_in(const struct flow *flow)
+{
+    return flow->capped && flow->cap - flow->bytes < SPLICE_SIZE ? flow->cap - flow->bytes
+                                                                 : SPLICE_SIZE;
 }
 
 static void read_source(struct flow *flow, struct stream *from, struct stream *to)
 {
     ssize_t size = 0;
-    if (take_pipe(flow->pipe)) {
-        size = splice(from->fd, NULL, flow->pipe[1], NULL, SPLICE_SIZE, SPLICE_F_NONBLOCK);
+    size_t room = room_in(flow);
+    if (room && take_pipe(flow->pipe)) {
+        size = splice(from->fd, NULL, flow->pipe[1], NULL, room, SPLICE_F_NONBLOCK);
         int cause = errno;
         flow->piped = size > 0 ? (size_t)size : 0;
         if (flow->piped)
@@ -69,9 +76,11 @@ static void read_source(struct flow *flow, struct stream *from, struct stream *t
     }
     /* splice() stops for good at TCP urgent data, as if at the end; recv() steps over it. */
     if (size == 0 || (size < 0 && errno == EAGAIN))
-        size = copy(from, to);
+        size = copy(from, to, room);
 
-    if (size > 0)
+    if (size > 0 && !room)
+        flow->overran = true;
+    else if (size > 0)
         flow->bytes += (uint64_t)size;
     else if (size == 0)
         from->input_end = from->output_failed ? STREAM_BROKEN : STREAM_CLOSED;
@@ -87,6 +96,9 @@ static bool can_read(const struct flow *flow, const struct stream *to)
 static void move(struct flow *flow, struct stream *from, struct stream *to)
 {
     struct slice early = stream_input(from);
+    flow->overran |= early.size > room_in(flow);
+    if (flow->overran)
+        return;
     if (early.size) {
         stream_write(to, early);
         flow->bytes += early.size;

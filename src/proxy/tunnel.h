@@ -11,7 +11,10 @@
 struct flow {
     uint64_t bytes;
     enum stream_end ended;
-    bool held; /* the owner is still looking at the source's first bytes */
+    bool held;   /* the owner is still looking at the source's first bytes */
+    bool capped; /* it may carry only `cap` bytes in all, for now */
+    uint64_t cap;
+    bool overran; /* the source has more than that */
     int pipe[2];
     size_t piped; /* the pipe is valid only while this is above 0 */
 };

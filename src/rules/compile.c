@@ -86,6 +86,19 @@ static bool check_against_unlimited(struct rules *rules, const struct rule *limi
     return true;
 }
 
+/* Traffic counts against one rule's `limits`, and order must not say whose. */
+static bool check_quota(struct rules *rules, const struct rule *rule, struct error *error)
+{
+    VECTOR_EACH (neighbour, index_neighbours(rules, &rule->pattern)) {
+        const struct rule *other = *neighbour;
+        if (other < rule && other->quota && strcmp(other->pattern.name, rule->pattern.name) == 0 &&
+            ports_overlap(other->pattern.ports, rule->pattern.ports))
+            return FAIL_AT(error, &rule->place, "the `limits` at %s already cover all rules for %s",
+                           other->label, other->pattern.name);
+    }
+    return true;
+}
+
 static bool is_plain_read(const struct request_limits *limits)
 {
     return limits->read_only && !limits->requests.count && !limits->limits_query &&
@@ -103,6 +116,8 @@ static bool lifts(const struct rule *added, const struct rule *limited)
         return false;
     if (!added->limits)
         return true;
+    if (!limited->limits)
+        return false;
     bool only_reads = added->limits->read_only && !added->limits->graphql.count;
     return limited->layer == LAYER_OWN && !(only_reads && is_plain_read(limited->limits));
 }
@@ -143,6 +158,10 @@ static bool weigh_limits(struct rules *rules, struct error *error)
             *VECTOR_ADD(&rules->arena, &added) = rule;
 
     VECTOR_EACH (rule, &rules->policy->rules) {
+        if (rule->quota && !check_quota(rules, rule, error))
+            return false;
+        if (rule->quota && !rule->limits)
+            warn_of_lifts(rules, &added, rule);
         if (!rule->limits)
             continue;
         note_domain(rules, rule);

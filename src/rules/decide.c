@@ -1,17 +1,4 @@
-#include "rules/index.h"
-#include "rules/request.h"
-#include "rules/rules.h"
-
-/* One call of rules_decide(). */
-struct trial {
-    const struct rules *rules;
-    const struct guard *guard;
-    const struct host *host;
-    const struct address *address; /* the host's own, the name's, or NULL */
-    struct arena arena;
-    const struct intent *request;
-    rule_list matches; /* on any port */
-};
+#include "rules/trial.h"
 
 static struct decision decided(enum reason reason, const struct rule *rule)
 {
@@ -152,6 +139,18 @@ static bool has_limited_sibling(const struct trial *trial)
     return domain && table_get(domains, slice_of(domain));
 }
 
+/* Rules that add up share the first one's, unless something was added that takes nothing away. */
+static const struct quota *find_quota(const rule_list *deciders)
+{
+    const struct quota *quota = NULL;
+    VECTOR_EACH (rule, deciders) {
+        if ((*rule)->layer == LAYER_ADDED && !(*rule)->limits)
+            return NULL;
+        quota = quota ? quota : (*rule)->quota;
+    }
+    return quota;
+}
+
 /* Says how an allowed connection is carried. */
 static struct decision carry(const struct trial *trial, const rule_list *deciders, uint16_t port)
 {
@@ -172,62 +171,9 @@ static struct decision carry(const struct trial *trial, const rule_list *decider
                        (web && trial->rules->policy->inspect_all) ||
                        (web && !declined && has_limited_sibling(trial));
     decision.raw = !web && !decision.inspect;
+    decision.quota = find_quota(deciders);
     return decision;
 }
-
-/* Requests */
-
-static struct decision ruled(const struct ruling *ruling, const struct rule *rule)
-{
-    return (struct decision){ruling->reason, rule, .awaits_body = ruling->awaits_body,
-                             .why = ruling->why, .culprit = ruling->culprit};
-}
-
-/* From a refusal that says little up to an allowance. Of equals, one with a hint says more. */
-static int promise(const struct decision *decision)
-{
-    int rank = decision_allows(decision) ? REASON_COUNT + 1
-               : decision->awaits_body   ? REASON_COUNT
-                                         : (int)decision->reason;
-    return 2 * rank + (decision->rule && decision->rule->hint);
-}
-
-static struct decision ask_allow_rules(const struct trial *trial, const rule_list *deciders,
-                                       struct slice ref)
-{
-    struct decision best = {0};
-    VECTOR_EACH (rule, deciders) {
-        if (!(*rule)->limits)
-            return decided(REASON_ALLOWED, *rule);
-        struct ruling ruling = request_judge_allow((*rule)->limits, trial->request, ref);
-        struct decision decision = ruled(&ruling, *rule);
-        if (promise(&decision) > promise(&best))
-            best = decision;
-    }
-    return best;
-}
-
-static struct decision decide_request(const struct trial *trial, const rule_list *deciders,
-                                      uint16_t port)
-{
-    struct decision decision = ask_allow_rules(trial, deciders, SLICE(""));
-    VECTOR_EACH (ref, &trial->request->git.refs)
-        if (decision_allows(&decision))
-            decision = ask_allow_rules(trial, deciders, *ref);
-
-    VECTOR_EACH (rule, &trial->matches) {
-        if (!(*rule)->deny || !ports_contain((*rule)->pattern.ports, port))
-            continue;
-        struct ruling ruling = request_judge_deny((*rule)->limits, trial->request);
-        if (ruling.reason == REASON_DENIED && !ruling.awaits_body)
-            return ruled(&ruling, *rule);
-        if (ruling.awaits_body && decision_allows(&decision))
-            decision = ruled(&ruling, *rule);
-    }
-    return decision;
-}
-
-/* Hosts */
 
 static bool has_allow(const struct trial *trial)
 {
@@ -251,12 +197,12 @@ static struct decision decide_port(struct trial *trial, uint16_t port)
         return decided(has_allow(trial) ? REASON_UNLISTED_PORT : REASON_UNLISTED, NULL);
     struct decision carried = carry(trial, &deciders, port);
     /* A tunnel's requests go unseen, so no deny rule may be said to stop one. */
-    if (!trial->request || !carried.inspect)
+    if (!trial->query->request || !carried.inspect)
         return carried;
 
-    struct decision decision = decide_request(trial, &deciders, port);
+    struct decision decision = decide_request(trial, &deciders);
     decision.inspect = carried.inspect;
-    decision.raw = carried.raw;
+    decision.quota = carried.quota;
     return decision;
 }
 
@@ -345,7 +291,7 @@ struct decision rules_decide(const struct rules *rules, const struct guard *guar
                           .guard = guard,
                           .host = host,
                           .address = host->is_address ? &host->address : query->address,
-                          .request = query->request};
+                          .query = query};
     if (host_is_gateway(host))
         return decide_gateway(rules, query);
     if (guard_is_metadata_name(host->text) ||

@@ -7,8 +7,11 @@ enum { SHOWN_LIMIT = 200 };
 
 void explain_detail(struct buffer *out, const struct decision *decision, const char *detail)
 {
-    if (detail || !reason_refuses(decision->reason)) {
-        buffer_add_text(out, detail);
+    bool has_objection =
+        reason_refuses(decision->reason) && (decision->why || decision->culprit.size);
+    if (detail || !has_objection) {
+        buffer_printf(out, "%s%s%s", detail ? detail : "", detail && decision->evidence ? "; " : "",
+                      decision->evidence ? decision->evidence : "");
         return;
     }
     buffer_add_text(out, decision->why);
@@ -73,4 +76,18 @@ void explain_verdict(struct buffer *out, const struct query *query, const struct
                       buffer_text(&remedy));
     if (explain_hint(decision))
         buffer_printf(out, "; hint: %s", explain_hint(decision));
+}
+
+void explain_flagged(struct buffer *out, const struct query *query, const struct decision *decision,
+                     finding_set findings, const char *detail)
+{
+    SCOPED_BUFFER particulars = {0};
+    explain_detail(&particulars, decision, detail);
+    buffer_add_text(out, "flagged ");
+    add_subject(out, query);
+    for (enum finding finding = 0; finding < FINDING_COUNT; finding++)
+        if (findings & 1U << finding)
+            buffer_printf(out, " (%s)", finding_name(finding));
+    if (buffer_size(&particulars))
+        buffer_printf(out, ": %s", buffer_text(&particulars));
 }

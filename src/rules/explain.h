@@ -26,3 +26,7 @@ void explain_detail(struct buffer *out, const struct decision *decision, const c
 
 /* The policy's own words about a refusal, or NULL. */
 const char *explain_hint(const struct decision *decision);
+
+/* Appends one line about traffic that was let through, but raised findings. */
+void explain_flagged(struct buffer *out, const struct query *query, const struct decision *decision,
+                     finding_set findings, const char *detail);

@@ -73,6 +73,19 @@ static const char *request_key(struct arena *arena, const struct intent *intent,
     return arena_printf(arena, "requests: [\"%.*s %.*s\"]", SLICE_ARGS(method), SLICE_ARGS(path));
 }
 
+/* Only that one URL's shape: a script has many operations behind one path. */
+static void add_known_read(struct buffer *out, const struct query *query)
+{
+    const struct intent *intent = query->request;
+    struct slice path = url_path(intent->request->target);
+    if (!is_quotable(path) || intent->path.astray)
+        return;
+    buffer_add_text(out, "detect: {known_reads: [{host: ");
+    add_pattern(out, query, &(struct decision){0});
+    buffer_printf(out, ", requests: [\"GET|HEAD %.*s\"], query: {%s}}]}", SLICE_ARGS(path),
+                  intent->query.count ? "..." : "");
+}
+
 /* The key that the host's rule would need, or NULL if none can help. */
 static const char *missing_key(struct arena *arena, const struct query *query,
                                const struct decision *decision)
@@ -111,6 +124,8 @@ void explain_remedy(struct buffer *out, const struct query *query, const struct 
     else if (reason == REASON_HOSTS_TRICK && resolved)
         buffer_printf(out, "hosts: {%s: \"%s\"}", query->host->text,
                       address_format(query->address).text);
+    else if (reason == REASON_STATE_CHANGING_GET)
+        add_known_read(out, query);
     else if (reason == REASON_UNLISTED_QUERY && is_quotable(decision->culprit))
         buffer_printf(out, "`%.*s` and its value to the `query` at %s",
                       SLICE_ARGS(decision->culprit), decision_rule_label(decision));

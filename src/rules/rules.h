@@ -18,6 +18,7 @@ struct query {
     const struct address *address; /* what the name resolved to, once that is known */
     bool plain_http;               /* the client is known to speak HTTP without TLS */
     const struct intent *request;  /* NULL asks about the connection */
+    bool relayed;                  /* another host was asked to make the request */
     unsigned record_type;          /* SERVES_TXT or SERVES_SRV, if DNS asks for one of those */
 };
 
@@ -26,6 +27,7 @@ struct decision {
     const struct rule *rule;    /* that decided, or NULL for the default */
     const struct rule *closest; /* that allows the host, where something else is refused */
     finding_set findings;       /* besides those that the reason raises */
+    const struct quota *quota;  /* of the rules that allow it, or NULL */
     bool inspect;               /* the gateway must read the HTTP inside */
     bool raw;                   /* any protocol may pass, and the server may speak first */
 
@@ -33,6 +35,8 @@ struct decision {
     bool awaits_body; /* ask again after intent_read_body(); until then, it is refused */
     const char *why;
     struct slice culprit;
+    const char *evidence; /* for the findings */
+    bool writing_get;     /* whatever is done about that */
 };
 
 struct rules;
