@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "base/process.h"
 
-enum { PIPE_SIZE = 64 * 1024, GRACE_MS = 2000 };
+enum { PIPE_SIZE = 64 * 1024 };
 
 __attribute__((noreturn)) static void execute(const char *const *words, const char *folder,
                                               const int standard[3])
@@ -78,14 +78,20 @@ static void drain(int *fd, struct buffer *out)
     file_close(fd);
 }
 
+/* It may have to put something away first, such as a refresh token that was just rotated. */
+bool child_hurry(struct child *child)
+{
+    if (child->hurried || poll(&(struct pollfd){child->ended, POLLIN}, 1, 0) > 0)
+        return false;
+    child->hurried = true;
+    return kill(-child->pid, SIGTERM) == 0;
+}
+
 int child_finish(struct child *child, struct buffer *output, struct buffer *errors)
 {
     int status = 0;
-    struct pollfd end = {child->ended, POLLIN};
-    bool late = poll(&end, 1, 0) <= 0;
-    /* It may have to put something away first, such as a refresh token that was just rotated. */
-    if (late && kill(-child->pid, SIGTERM) == 0)
-        poll(&end, 1, GRACE_MS);
+    if (child_hurry(child))
+        poll(&(struct pollfd){child->ended, POLLIN}, 1, CHILD_GRACE_MS);
     kill(-child->pid, SIGKILL);
     kill(child->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
@@ -93,5 +99,5 @@ int child_finish(struct child *child, struct buffer *output, struct buffer *erro
     drain(&child->errors, errors);
     file_close(&child->ended);
     child->pid = 0;
-    return late ? CHILD_LATE : status;
+    return child->hurried ? CHILD_LATE : status;
 }

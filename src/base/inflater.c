@@ -31,6 +31,14 @@ static void start(struct inflater *inflater, uint8_t first)
     inflater->started = true;
 }
 
+/* Returns whether any input is left. */
+static bool skip_padding(z_stream *zlib)
+{
+    for (; zlib->avail_in && !*zlib->next_in; zlib->avail_in--)
+        zlib->next_in++;
+    return zlib->avail_in > 0;
+}
+
 enum parse inflater_run(struct inflater *inflater, struct slice *input, struct buffer *out,
                         size_t limit)
 {
@@ -46,7 +54,7 @@ enum parse inflater_run(struct inflater *inflater, struct slice *input, struct b
     zlib->avail_out = (uInt)limit;
     int result = inflater->ended ? Z_STREAM_END : inflate(zlib, Z_SYNC_FLUSH);
     /* A gzip file may be several, end to end. */
-    while (result == Z_STREAM_END && zlib->avail_in && inflateReset(zlib) == Z_OK)
+    while (result == Z_STREAM_END && skip_padding(zlib) && inflateReset(zlib) == Z_OK)
         result = inflate(zlib, Z_SYNC_FLUSH);
     inflater->ended = result == Z_STREAM_END;
     buffer_commit(out, limit - zlib->avail_out);

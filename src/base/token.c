@@ -73,9 +73,10 @@ bool token_seems_in(struct slice text)
 bool token_named_by(struct slice name)
 {
     static const char *const PATTERNS[] = {
-        "*token*",  "*secret*",    "*passw*",    "*credential*", "*signature*", "*session*",
-        "*apikey*", "*assertion*", "*authoriz*", "*key",         "*auth",       "*sig",
-        "*pass",    "*pwd",        "*jwt",       "*otp",         "*sid",        "code"};
+        "*token*",   "*secret*", "*passw*",     "*credential*", "*signature*",
+        "*session*", "*apikey*", "*assertion*", "*authoriz*",   "*key",
+        "*auth",     "*sig",     "*pass",       "*pwd",         "*jwt",
+        "*otp",      "*sid",     "code",        "*passphrase*"};
     for (size_t i = 0; i < COUNT_OF(PATTERNS); i++)
         if (slice_glob_caseless(slice_of(PATTERNS[i]), name))
             return true;

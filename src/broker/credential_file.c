@@ -34,16 +34,31 @@ static void add_json_string(void *context, const struct json_string *string)
 
 /* .netrc */
 
+static struct slice take(struct slice *rest, size_t size)
+{
+    struct slice taken = slice_head(*rest, size);
+    *rest = slice_skip(*rest, size);
+    return taken;
+}
+
+/* The size of the quoted text that `text` begins with, or 0. */
+static size_t size_of_quote(struct slice text)
+{
+    if (!text.size || !slice_has(SLICE("\"'"), text.data[0]))
+        return 0;
+    for (size_t i = 1; i < text.size; i += text.data[i] == '\\' ? 2 : 1)
+        if (text.data[i] == text.data[0])
+            return i + 1;
+    return 0;
+}
+
 static struct slice next_word(struct slice *rest)
 {
     *rest = slice_trim(*rest);
-    struct slice ends = slice_starts_with(*rest, "\"") ? SLICE("\"") : SLICE(" \t\r\n");
-    size_t size = rest->size > 0;
-    while (size < rest->size && !slice_has(ends, rest->data[size]))
+    size_t size = slice_starts_with(*rest, "\"") ? size_of_quote(*rest) : 0;
+    while (size < rest->size && !slice_has(SLICE(" \t\r\n"), rest->data[size]))
         size++;
-    struct slice word = slice_head(*rest, size + (ends.size == 1));
-    *rest = slice_skip(*rest, word.size);
-    return word;
+    return take(rest, size);
 }
 
 static bool is_netrc(struct slice text)
@@ -57,15 +72,32 @@ static bool is_netrc(struct slice text)
     return false;
 }
 
+/* A comment may well hold an old password. */
+static void add_comment(struct listing *listing, struct slice *rest)
+{
+    struct slice line = {0};
+    slice_next(rest, '\n', &line);
+    add(listing, (struct entry){.raw = slice_trim(slice_skip(line, 1)),
+                                .is_password = slice_glob_caseless(SLICE("*passw*"), line)});
+}
+
 static void list_netrc(struct listing *listing, struct slice text)
 {
     struct slice machine = {0};
-    for (struct slice word; (word = next_word(&text)).size;) {
+    while ((text = slice_trim(text)).size) {
+        if (text.data[0] == '#') {
+            add_comment(listing, &text);
+            continue;
+        }
+        struct slice word = next_word(&text);
         if (slice_is(word, "machine") || slice_is(word, "default"))
             machine = slice_is(word, "default") ? word : next_word(&text);
         else if (slice_is(word, "password"))
             add(listing,
                 (struct entry){.name = machine, .raw = next_word(&text), .is_password = true});
+        else if (slice_is(word, "login") || slice_is(word, "account"))
+            add(listing,
+                (struct entry){.raw = next_word(&text), .is_password = slice_is(word, "account")});
         else
             add(listing, (struct entry){.raw = word});
     }
@@ -73,18 +105,49 @@ static void list_netrc(struct listing *listing, struct slice text)
 
 /* Lines */
 
-/* As in .git-credentials. Returns whether the text is a URL with a password. */
-static bool add_url_password(struct listing *listing, struct slice text)
+static bool seems_token(struct slice text)
+{
+    return token_vendor_prefix_size(text) || token_seems_in(text);
+}
+
+/* As in .git-credentials. Returns whether the text is one URL with a login, and nothing else. */
+static bool add_url_login(struct listing *listing, struct slice text)
 {
     const char *scheme_end = memmem(text.data, text.size, "://", 3);
-    struct slice login, host, user, password, path;
-    if (!scheme_end ||
-        !slice_split(slice_skip(text, (size_t)(scheme_end - text.data) + 3), '@', &login, &host) ||
-        slice_has(login, '/') || !slice_split(login, ':', &user, &password))
+    const char *at = memrchr(text.data, '@', text.size);
+    if (!scheme_end || !at || at < scheme_end)
         return false;
-    slice_split(host, '/', &host, &path);
-    add(listing, (struct entry){.name = host, .raw = password, .is_password = true});
+    struct slice user, password, host, rest;
+    slice_split(slice_make(scheme_end + 3, (size_t)(at - scheme_end) - 3), ':', &user, &password);
+    slice_split(slice_skip(text, (size_t)(at + 1 - text.data)), '/', &host, &rest);
+    if (slice_has(user, '/') || slice_has(rest, '=') || (!password.size && !seems_token(user)))
+        return false;
+    if (seems_token(user))
+        add(listing, (struct entry){.name = host, .raw = user, .is_password = true});
+    if (password.size && !slice_is(password, "x-oauth-basic"))
+        add(listing, (struct entry){.name = host, .raw = password, .is_password = true});
     return true;
+}
+
+/* A quoted value or a PEM block goes on into the `rest` of the file, and is taken off that. */
+static struct slice extend(struct slice value, struct slice *rest)
+{
+    if (!rest->size)
+        return value;
+    struct slice all = slice_make(value.data, (size_t)(rest->data + rest->size - value.data));
+    size_t size = size_of_quote(all);
+    const char *end =
+        slice_starts_with(value, "-----BEGIN") && !slice_contains(value, SLICE("-END"))
+            ? memmem(all.data, all.size, "-----END", strlen("-----END"))
+            : NULL;
+    if (end)
+        size = (size_t)(end - all.data) + strlen("-----END");
+    if (size <= value.size)
+        return value;
+    struct slice tail = {0};
+    *rest = slice_skip(all, size);
+    slice_next(rest, '\n', &tail);
+    return slice_trim(slice_head(all, size + tail.size));
 }
 
 static void list_lines(struct listing *listing, struct slice text)
@@ -97,16 +160,17 @@ static void list_lines(struct listing *listing, struct slice text)
             section = slice_skip(slice_head(line, line.size - 1), 1);
             continue;
         }
-        if (!line.size || add_url_password(listing, line))
+        if (!line.size || add_url_login(listing, line))
             continue;
         const char *colon = memmem(line.data, line.size, ": ", 2);
         bool split = slice_split(line, '=', &name, &value);
         if (colon && colon < name.data + name.size)
             split = slice_split(line, ':', &name, &value);
         if (split && slice_trim(value).size && value.data[0] != '=' && !token_seems_in(name))
-            add(listing, (struct entry){section, slice_trim(name), slice_trim(value)});
+            add(listing,
+                (struct entry){section, slice_trim(name), extend(slice_trim(value), &text)});
         else
-            add(listing, (struct entry){.raw = line});
+            add(listing, (struct entry){.raw = extend(line, &text)});
     }
 }
 
@@ -132,15 +196,31 @@ struct slice credential_file_get(struct arena *arena, struct slice text, const c
     return (struct slice){0};
 }
 
+/* As in a query, or in Server=db;Password=x. */
+static bool has_secret_field(struct slice value)
+{
+    size_t start = 0;
+    for (size_t i = 0; i < value.size; i++) {
+        if (value.data[i] == '=' && token_named_by(slice_skip(slice_head(value, i), start)))
+            return true;
+        if (slice_has(SLICE("?&; ="), value.data[i]))
+            start = i + 1;
+    }
+    return false;
+}
+
 static bool looks_secret(const struct entry *entry)
 {
     static const char *const SWITCHES[] = {"", "true", "false", NULL};
-    struct slice value = entry->value;
-    bool is_address = slice_glob(SLICE("http*://*"), value) && !slice_has(value, '@');
-    if (slice_among(value, SWITCHES) || is_address)
+    struct slice name = entry->name, value = entry->value;
+    bool says_where = slice_glob(SLICE("http*://*"), value) &&
+                      !slice_glob_caseless(SLICE("*secret*"), name) &&
+                      !slice_glob_caseless(SLICE("*passw*"), name);
+    if (slice_among(value, SWITCHES))
         return false;
-    return entry->is_password || token_named_by(entry->name) || token_seems_in(value) ||
-           slice_glob(SLICE("*://*:*@*"), value);
+    return entry->is_password || (token_named_by(name) && !says_where) || seems_token(value) ||
+           has_secret_field(value) || slice_glob(SLICE("*://*:*@*"), value) ||
+           slice_contains(value, SLICE("PRIVATE KEY-----"));
 }
 
 void credential_file_mask(struct buffer *out, struct slice text, const credential_list *credentials)

@@ -92,6 +92,25 @@ static bool has_body(const struct deal *deal)
 
 /* `exclusive` */
 
+/* Past a byte order mark and the zeros of UTF-16, which some parsers take in their stride. */
+static bool may_hold_object(struct slice body)
+{
+    while (body.size && slice_has(SLICE(" \t\r\n\0\xef\xbb\xbf\xfe\xff"), body.data[0]))
+        body = slice_skip(body, 1);
+    return body.size && slice_has(SLICE("{["), body.data[0]) && slice_has(body, '{');
+}
+
+/* One document, or one on each line. */
+static bool vet_json(const struct spot_edit *edit, struct slice body)
+{
+    if (spots_edit_json(edit, body).data)
+        return true;
+    for (struct slice line; slice_next(&body, '\n', &line);)
+        if (slice_trim(line).size && !spots_edit_json(edit, line).data)
+            return false;
+    return true;
+}
+
 /* A server may not care what the Content-Type says, so neither does this. */
 static bool vet_body(const struct deal *deal, struct vetting *vetting)
 {
@@ -103,16 +122,14 @@ static bool vet_body(const struct deal *deal, struct vetting *vetting)
         return deal->loan->needs_body;
     struct slice body = deal->terms->body;
     spots_edit_form(&edit, body);
-    bool seems_json =
-        slice_has(SLICE("{["), *(slice_trim(body).size ? slice_trim(body).data : "")) ||
-        (!deal->is_message && is_json(deal));
-    return (!json || spots_edit_json(&edit, body).data || !seems_json) &&
+    bool seems_json = may_hold_object(body) || (!deal->is_message && is_json(deal));
+    return (!json || vet_json(&edit, body) || !seems_json) &&
            !(forms && type_has(deal, "*multipart*"));
 }
 
 static void keep_others_out(const struct deal *deal)
 {
-    struct vetting vetting = {deal->terms->credentials};
+    struct vetting vetting = {deal->terms->credentials, deal->credential->config->own_user};
     search_head(deal, swap_vet, &vetting);
     if (!vet_body(deal, &vetting))
         refuse(deal, REASON_UNREADABLE_BODY, "it could hold another's credential");

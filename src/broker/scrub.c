@@ -33,6 +33,14 @@ enum resizing scrubber_resizing(const struct scrubber *scrubber)
     return most;
 }
 
+bool scrubber_holds_back(const struct scrubber *scrubber)
+{
+    for (size_t i = 0; i < scrubber->count; i++)
+        if (buffer_size(&scrubber->stages[i].held))
+            return true;
+    return false;
+}
+
 /* Appends `text` to `out`, scrubbed. Returns what has to wait. */
 static struct slice replace_all(struct needles *needles, struct slice text, bool last,
                                 struct buffer *out)

@@ -23,6 +23,8 @@ void scrubber_free(struct scrubber *scrubber);
 
 enum resizing scrubber_resizing(const struct scrubber *scrubber);
 
+bool scrubber_holds_back(const struct scrubber *scrubber);
+
 /* Returns what may be passed on, valid until the next call. After `last`, a new stream begins. */
 struct slice scrubber_run(struct scrubber *scrubber, struct slice bytes, bool last);
 

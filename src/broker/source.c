@@ -153,23 +153,33 @@ bool source_start_with(const struct source_config *sink, const struct upstream_c
     return start(sink, upstream, NULL, lines, child, error);
 }
 
+static bool has_part_of(struct slice word, struct slice value)
+{
+    enum { SHORTEST = 4 };
+    for (struct slice line, part; slice_next(&value, '\n', &line);)
+        while (slice_next(&line, ' ', &part))
+            if (part.size >= SHORTEST && slice_contains(word, part))
+                return true;
+    return false;
+}
+
 /* Its last line, without what could be a credential: a script may trace its own commands. */
-static void quote_complaint(struct buffer *out, struct slice errors, struct slice output)
+static void quote_complaint(struct buffer *out, struct slice errors, struct slice output,
+                            const struct secret *held)
 {
     struct slice line = {0}, rest = slice_trim(errors);
     while (slice_next(&rest, '\n', &line))
         continue;
-    output = slice_trim(output);
     for (struct slice word; buffer_size(out) < CAUSE_LIMIT && slice_next(&line, ' ', &word);) {
         bool secret = token_seems_in(word) || token_vendor_prefix_size(word) ||
-                      (output.size && slice_contains(word, output));
+                      has_part_of(word, output) || (held && has_part_of(word, secret_reveal(held)));
         buffer_add_text(out, buffer_size(out) ? " " : ": ");
         buffer_add(out, secret ? SLICE("REDACTED") : slice_head(word, CAUSE_LIMIT));
     }
 }
 
 bool source_await_exit(const struct source_config *source, struct child *child,
-                       struct buffer *output, struct error *error)
+                       const struct secret *held, struct buffer *output, struct error *error)
 {
     SCOPED_BUFFER errors = {.secret = true};
     SCOPED_BUFFER complaint = {0};
@@ -178,7 +188,7 @@ bool source_await_exit(const struct source_config *source, struct child *child,
         return true;
 
     const char *who = source->kind == SOURCE_HELPER ? source->name : "its command";
-    quote_complaint(&complaint, buffer_slice(&errors), buffer_slice(output));
+    quote_complaint(&complaint, buffer_slice(&errors), buffer_slice(output), held);
     if (status == CHILD_LATE)
         return FAIL(error, "%s did not finish in time, or wrote over 64 KiB%s", who,
                     buffer_text(&complaint));
@@ -190,10 +200,10 @@ bool source_await_exit(const struct source_config *source, struct child *child,
                 buffer_text(&complaint));
 }
 
-bool source_finish(const struct source_config *source, struct child *child, struct fetched *fetched,
-                   struct error *error)
+bool source_finish(const struct source_config *source, struct child *child,
+                   const struct secret *held, struct fetched *fetched, struct error *error)
 {
     SCOPED_BUFFER output = {.secret = true};
-    return source_await_exit(source, child, &output, error) &&
+    return source_await_exit(source, child, held, &output, error) &&
            source_parse(source, buffer_slice(&output), fetched, error);
 }

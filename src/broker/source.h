@@ -27,13 +27,15 @@ MUST_CHECK bool source_start(const struct source_config *source,
 MUST_CHECK bool source_start_with(const struct source_config *sink,
                                   const struct upstream_config *upstream, struct slice lines,
                                   struct child *child, struct error *error);
-/* Says what went wrong with a child that has been finished, if anything did. */
+/* Finishes the child, and says what went wrong without quoting `held`, which may be NULL. */
 MUST_CHECK bool source_await_exit(const struct source_config *source, struct child *child,
-                                  struct buffer *output, struct error *error);
+                                  const struct secret *held, struct buffer *output,
+                                  struct error *error);
 
 /* Once the child has ended, or has had its time. */
 MUST_CHECK bool source_finish(const struct source_config *source, struct child *child,
-                              struct fetched *fetched, struct error *error);
+                              const struct secret *held, struct fetched *fetched,
+                              struct error *error);
 
 /* source_value.c: makes sense of what a source gave. */
 MUST_CHECK bool source_parse(const struct source_config *source, struct slice text,

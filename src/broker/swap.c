@@ -68,15 +68,17 @@ static bool is_mask(const credential_list *credentials, struct slice text)
 }
 
 /* Servers take the token from either half, so the half that is no mask must be no token. */
-static bool is_own_login(const credential_list *credentials, struct slice login)
+static bool is_own_login(const struct vetting *vetting, struct slice login)
 {
+    const credential_list *credentials = vetting->credentials;
     static const char *const FILLERS[] = {"", "x", "x-oauth-basic", "api_token", NULL};
     struct slice user, password;
     slice_split(login, ':', &user, &password);
     if (is_mask(credentials, user))
         return is_mask(credentials, password) || slice_among(password, FILLERS);
-    return is_mask(credentials, password) && !token_vendor_prefix_size(user) &&
-           !token_seems_in(user);
+    return is_mask(credentials, password) &&
+           (vetting->user ? slice_is(user, vetting->user)
+                          : !token_vendor_prefix_size(user) && !token_seems_in(user));
 }
 
 /* The signer checks the rest of it. */
@@ -92,14 +94,23 @@ static bool is_own_signature(const credential_list *credentials, struct slice va
     return false;
 }
 
-static bool is_own(const credential_list *credentials, const struct spot *spot, struct slice value)
+/* As in `Token token="MASK"`. */
+static struct slice unwrap_parameter(struct slice text)
 {
+    if (slice_drop_prefix(&text, "token=") && slice_glob(SLICE("\"*\""), text))
+        return slice_skip(slice_head(text, text.size - 1), 1);
+    return text;
+}
+
+static bool is_own(const struct vetting *vetting, const struct spot *spot, struct slice value)
+{
+    const credential_list *credentials = vetting->credentials;
     SCOPED_BUFFER login = {0};
     struct slice scheme, rest;
     if (open_basic(spot, value, &scheme, &login))
-        return is_own_login(credentials, buffer_slice(&login));
+        return is_own_login(vetting, buffer_slice(&login));
     if (slice_split(value, ' ', &scheme, &rest) && !token_seems_in(scheme) &&
-        is_mask(credentials, slice_trim(rest)))
+        is_mask(credentials, unwrap_parameter(slice_trim(rest))))
         return true;
     return !value.size || is_mask(credentials, value) || is_own_signature(credentials, value);
 }
@@ -107,7 +118,7 @@ static bool is_own(const credential_list *credentials, const struct spot *spot, 
 bool swap_vet(void *context, const struct spot *spot, struct slice value, struct buffer *out)
 {
     struct vetting *vetting = context;
-    if (!is_own(vetting->credentials, spot, value))
+    if (!is_own(vetting, spot, value))
         vetting->foreign = spot;
     return false;
 }

@@ -17,6 +17,7 @@ spot_editor swap_count_mask;
 /* Notes a value that is anything but one of the sandbox's masks, or nothing. */
 struct vetting {
     const credential_list *credentials;
+    const char *user; /* the only one that may stand beside a mask in Basic, or NULL */
     const struct spot *foreign;
 };
 spot_editor swap_vet;

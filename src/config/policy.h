@@ -76,6 +76,7 @@ struct secret_config {
     struct injection injection;
     struct mask_shape shape;
     bool exclusive, keeps_cookies;
+    const char *own_user; /* that `exclusive` names, or NULL */
 };
 typedef VECTOR(struct secret_config) secret_configs;
 

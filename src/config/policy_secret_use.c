@@ -170,9 +170,18 @@ static bool read_requests(struct draft *draft, const struct node *value, struct 
     return request_patterns_read(draft->arena, value, &draft->secret->requests, error);
 }
 
+static bool read_own_user(void *target, const struct node *value, struct error *error)
+{
+    struct draft *draft = target;
+    return node_to_text(draft->arena, value, &draft->secret->own_user, error);
+}
+
 static bool read_exclusive(struct draft *draft, const struct node *value, struct error *error)
 {
-    if (!node_to_bool(value, &draft->secret->exclusive, error))
+    static const struct node_key KEYS[] = {{"user", read_own_user}, {0}};
+    draft->secret->exclusive = true;
+    if (!(value->kind == NODE_MAP ? node_read_keys(value, KEYS, draft, error)
+                                  : node_to_bool(value, &draft->secret->exclusive, error)))
         return false;
     VECTOR_EACH (spot, &draft->secret->spots)
         if (spot->kind == SPOT_PATH && draft->secret->exclusive)

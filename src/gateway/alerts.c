@@ -42,7 +42,7 @@ static void on_child_end(void *context)
     struct error error;
     watch_set(&sink->watch, false);
     timer_stop(&sink->timer);
-    conclude(sink, source_await_exit(sink->config, &sink->child, &output, &error), &error);
+    conclude(sink, source_await_exit(sink->config, &sink->child, NULL, &output, &error), &error);
 }
 
 static void on_timer(void *context)
@@ -50,7 +50,10 @@ static void on_timer(void *context)
     struct alert_sink *sink = context;
     struct error error;
     if (sink->child.pid) {
-        on_child_end(sink);
+        if (child_hurry(&sink->child))
+            timer_start(&sink->timer, CHILD_GRACE_MS);
+        else
+            on_child_end(sink);
         return;
     }
     sink->batch_size = size_of_batch(buffer_slice(&sink->queue));
@@ -103,9 +106,12 @@ void alerts_offer(struct alerts *alerts, struct slice lines)
 static void drain(struct alert_sink *sink, int64_t deadline)
 {
     for (int64_t left; buffer_size(&sink->queue) && (left = deadline - clock_milliseconds()) > 0;) {
-        if (sink->child.pid)
+        if (sink->child.pid) {
             poll(&(struct pollfd){sink->child.ended, POLLIN}, 1, (int)left);
-        on_timer(sink);
+            on_child_end(sink);
+        } else {
+            on_timer(sink);
+        }
     }
     if (sink->child.pid)
         on_child_end(sink);

@@ -132,7 +132,8 @@ static void on_child_end(void *context)
     struct error error;
     watch_set(&supply->child_watch, false);
     timer_stop(&supply->timer);
-    bool fetched_well = source_finish(&supply->config->source, &supply->child, &fetched, &error);
+    bool fetched_well =
+        source_finish(&supply->config->source, &supply->child, supply->value, &fetched, &error);
     conclude(supply, fetched_well, fetched, &error);
 }
 
@@ -140,7 +141,9 @@ static void on_timer(void *context)
 {
     struct supply *supply = context;
     struct error error;
-    if (supply->child.pid) {
+    if (supply->child.pid && child_hurry(&supply->child)) {
+        timer_start(&supply->timer, CHILD_GRACE_MS);
+    } else if (supply->child.pid) {
         on_child_end(supply);
     } else if (start_child(supply, &error)) {
         watch_init(&supply->child_watch, supply->child.ended, EV_READ, on_child_end, supply);
@@ -211,7 +214,7 @@ static bool fetch_first(struct supply *supply, struct error *error)
         poll(&(struct pollfd){supply->child.ended, POLLIN}, 1,
              left < 0 ? 0 : (int)least(left, LONGEST_TIMER_MS));
     }
-    if (!(source_runs_program(source) ? source_finish(source, &supply->child, &fetched, error)
+    if (!(source_runs_program(source) ? source_finish(source, &supply->child, NULL, &fetched, error)
                                       : source_read(supply->config, &fetched, error)))
         return false;
     if (source->kind == SOURCE_FILE && stat(source->name, &status) == 0 && S_ISREG(status.st_mode))

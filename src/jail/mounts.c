@@ -70,6 +70,12 @@ static bool bring_back(const struct mounts *mounts, const char *staged, const ch
            attach(tree, arena_printf(&arena, "%s/%s", folder, name));
 }
 
+static bool show_staged(const struct mounts *mounts, const struct shown_file *shown)
+{
+    SCOPED_FD tree = clone_tree(mounts->stage, shown->staged);
+    return attach(tree, shown->path);
+}
+
 static bool cover(struct mounts *mounts, const char *path)
 {
     struct stat status;
@@ -77,6 +83,10 @@ static bool cover(struct mounts *mounts, const char *path)
         return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
     if (status.st_dev == mounts->stage_device)
         return true;
+
+    VECTOR_EACH (shown, &mounts->shown)
+        if (strcmp(shown->path, path) == 0 && !S_ISDIR(status.st_mode))
+            return show_staged(mounts, shown) || errno == ENOENT;
 
     SCOPED_ARENA arena = {0};
     SCOPED_FD original = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -208,10 +218,11 @@ bool mounts_show(struct mounts *mounts, const char *path, struct slice contents,
     struct stat status;
     if (lstat(path, &status) != 0 || S_ISDIR(status.st_mode))
         return true;
-    SCOPED_ARENA arena = {0};
-    const char *staged = new_stage_name(mounts, &arena);
-    SCOPED_FD tree = stage_file(mounts, staged, contents) ? clone_tree(mounts->stage, staged) : -1;
-    return attach(tree, path) || FAIL(error, "cannot give the sandbox its own %s: %m", path);
+    struct shown_file *shown = VECTOR_ADD(&mounts->arena, &mounts->shown);
+    *shown = (struct shown_file){arena_text(&mounts->arena, slice_of(path)),
+                                 new_stage_name(mounts, &mounts->arena)};
+    return (stage_file(mounts, shown->staged, contents) && show_staged(mounts, shown)) ||
+           FAIL(error, "cannot give the sandbox its own %s: %m", path);
 }
 
 /* A working folder would stay on the old mounts, out of reach of the covers that come later. */

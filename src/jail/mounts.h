@@ -7,7 +7,14 @@
 
 #include "jail/jail.h"
 
+/* A file on the stage that stands in for the one at `path`. */
+struct shown_file {
+    const char *path, *staged;
+};
+
 struct mounts {
+    struct arena arena;
+    VECTOR(struct shown_file) shown;
     int stage;
     int uncovered; /* the file tree as the host sees it, if there are secrets' files to follow */
     dev_t stage_device;

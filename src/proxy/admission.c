@@ -95,15 +95,20 @@ void admission_refuse_loan(struct exchange *exchange, const struct loan *loan)
     exchange_refuse(exchange, loan->reason, loan->detail);
 }
 
+void admission_refresh(struct proxy *proxy, struct credential *credential)
+{
+    if (!credential->asked)
+        proxy->requests->credential(proxy->context,
+                                    (size_t)(credential - proxy->credentials->items));
+    credential->asked = true;
+}
+
 static void await_credential(struct exchange *exchange, struct credential *credential)
 {
     struct proxy *proxy = exchange->connection->proxy;
     exchange->awaited = credential;
     TAILQ_INSERT_TAIL(&proxy->borrowers, exchange, borrower_link);
-    if (!credential->asked)
-        proxy->requests->credential(proxy->context,
-                                    (size_t)(credential - proxy->credentials->items));
-    credential->asked = true;
+    admission_refresh(proxy, credential);
 }
 
 void admission_stop_waiting(struct exchange *exchange)

@@ -15,3 +15,6 @@ void admission_stop_waiting(struct exchange *exchange);
 /* For asking the broker about the exchange, and for when it says no. */
 struct loan_terms admission_terms(const struct exchange *exchange);
 void admission_refuse_loan(struct exchange *exchange, const struct loan *loan);
+
+/* Asks the supervisor whether a credential has a newer value. */
+void admission_refresh(struct proxy *proxy, struct credential *credential);

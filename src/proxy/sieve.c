@@ -1,7 +1,8 @@
 /*
  * A stated length is kept if scrubbing cannot change it. If it can, the head waits a moment for the
  * body, since a short one then gets its exact length, and a compressed one with nothing to replace
- * passes as it is. What takes longer goes on without a length.
+ * passes as it is. What takes longer goes on without a length, and is packed anew. A stored object
+ * is not, since clients check or join its bytes: it passes as it is while it is clean, or is cut.
  */
 #include "proxy/sieve.h"
 
@@ -16,6 +17,7 @@ enum {
     WAIT_MS = 50,
     WAIT_LIMIT = 1024 * 1024, /* of the body as it comes, and as it goes */
     INFLATE_STEP = 64 * 1024,
+    INFLATE_BURST = 16, /* steps, before others have their turn */
 };
 
 struct sieve {
@@ -32,12 +34,14 @@ struct sieve {
     struct deflater *deflater;
     struct buffer packed; /* that waits until the client has room for what it unpacks to */
     enum parse unpacking;
+    bool verbatim;            /* `original` is passed on, once what it unpacks to is clean */
+    struct scrubber wrapping; /* for those bytes themselves: gzip's header has room for text */
     struct websocket_sieve *websocket;
 
     bool origin_ended, ended, detach_wanted;
     http_fields trailers;
     const char *problem;
-    struct timer timer; /* for the end of the wait, or to report the problem */
+    struct timer timer; /* for the end of the wait, the next burst, or to report the problem */
 };
 
 static struct sieve *sieve_of(const struct leg *leg)
@@ -75,16 +79,52 @@ static void send_head(struct sieve *sieve)
     exchange_send_head(sieve->leg.exchange, &sieve->response);
 }
 
-/* These describe bytes that the client will not get. */
+static bool is_checksum(struct slice name)
+{
+    static const char *const NAMES[] = {"content-md5", "digest",      "content-digest",
+                                        "repr-digest", "x-goog-hash", NULL};
+    return slice_among(name, NAMES) || slice_glob_caseless(SLICE("x-*checksum-*"), name);
+}
+
+static bool is_stored_object(const struct http_message *response)
+{
+    VECTOR_EACH (field, &response->fields)
+        if (is_checksum(field->name))
+            return true;
+    return response->status == 206 || slice_starts_with(http_get(&response->fields, "etag"), "\"");
+}
+
+/* Takes back what the head says of bytes that the client will not get. */
 static void disown_bytes(struct sieve *sieve)
 {
-    static const char *const NAMES[] = {"content-length", "content-md5", "digest", "content-digest",
-                                        "repr-digest"};
     struct http_message *response = &sieve->response;
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
-        http_remove(&response->fields, slice_of(NAMES[i]));
+    http_fields *fields = &response->fields;
+    size_t kept = 0;
+    VECTOR_EACH (field, fields) {
+        if (slice_is_caseless(field->name, "etag") && slice_starts_with(field->value, "\""))
+            field->value = slice_of(
+                arena_printf(&sieve->leg.exchange->arena, "W/%.*s", SLICE_ARGS(field->value)));
+        if (!is_checksum(field->name) && !slice_is_caseless(field->name, "content-length") &&
+            !slice_is_caseless(field->name, "accept-ranges"))
+            fields->items[kept++] = *field;
+    }
+    fields->count = kept;
     if (response->framing == HTTP_SIZED)
         response->framing = HTTP_CHUNKED;
+}
+
+/* Sends the head of a body whose end is not in sight. */
+static void send_head_early(struct sieve *sieve, bool may_resize)
+{
+    sieve->verbatim =
+        sieve->inflater && !sieve->scrubber.found && is_stored_object(&sieve->response);
+    if (sieve->response.status == 206 && sieve->inflater && !sieve->verbatim) {
+        give_up(sieve, "a range cannot be packed anew");
+        return;
+    }
+    if (sieve->inflater ? !sieve->verbatim : may_resize && sieve->response.status != 206)
+        disown_bytes(sieve);
+    send_head(sieve);
 }
 
 /* Bodies, from the last step to the first */
@@ -107,24 +147,41 @@ static void send_repacked(struct sieve *sieve, struct slice bytes, bool last)
     send_data(sieve, sieve->deflater ? buffer_slice(&packed) : bytes);
 }
 
+static void send_verbatim(struct sieve *sieve, bool last)
+{
+    bool settled = !buffer_size(&sieve->packed) && !scrubber_holds_back(&sieve->scrubber);
+    struct slice bytes =
+        settled ? scrubber_run(&sieve->wrapping, buffer_slice(&sieve->original), last) : SLICE("");
+    sieve->scrubber.found |= sieve->wrapping.found;
+    if (sieve->scrubber.found)
+        give_up(sieve, "it holds a secret, and is a compressed object whose bytes must not change");
+    else if (!settled && buffer_size(&sieve->original) > 4 * (size_t)WAIT_LIMIT)
+        give_up(sieve, "every piece of it ends in what could begin a secret");
+    send_data(sieve, bytes);
+    if (settled)
+        buffer_free(&sieve->original);
+}
+
 static void stop_waiting(struct sieve *sieve)
 {
-    if (sieve->inflater || scrubber_resizing(&sieve->scrubber) == RESIZING_ALWAYS ||
-        buffer_size(&sieve->scrubbed) > buffer_size(&sieve->original))
-        disown_bytes(sieve);
-    send_head(sieve);
-    send_repacked(sieve, buffer_slice(&sieve->scrubbed), false);
+    send_head_early(sieve, scrubber_resizing(&sieve->scrubber) == RESIZING_ALWAYS ||
+                               buffer_size(&sieve->scrubbed) > buffer_size(&sieve->original));
+    if (!sieve->verbatim) {
+        send_repacked(sieve, buffer_slice(&sieve->scrubbed), false);
+        buffer_free(&sieve->original);
+    }
     buffer_free(&sieve->scrubbed);
-    buffer_free(&sieve->original);
 }
 
 static void pass(struct sieve *sieve, struct slice plain, bool last)
 {
     struct slice clean = scrubber_run(&sieve->scrubber, plain, last);
-    if (!sieve->waiting) {
+    if (sieve->verbatim && last)
+        send_verbatim(sieve, true);
+    else if (!sieve->verbatim && !sieve->waiting)
         send_repacked(sieve, clean, last);
+    if (!sieve->waiting)
         return;
-    }
     buffer_add(&sieve->scrubbed, clean);
     if (!last &&
         (buffer_size(&sieve->scrubbed) > WAIT_LIMIT || buffer_size(&sieve->original) > WAIT_LIMIT))
@@ -144,6 +201,10 @@ static void send_whole(struct sieve *sieve)
         if (sieve->deflater)
             deflater_run(sieve->deflater, buffer_slice(&sieve->scrubbed), true, &packed);
         body = buffer_slice(sieve->deflater ? &packed : &sieve->scrubbed);
+        if (response->status == 206 && (sieve->deflater || body.size != response->length)) {
+            give_up(sieve, "without its secret, it would not be the range that it claims to be");
+            return;
+        }
         disown_bytes(sieve);
         response->framing = HTTP_SIZED;
         response->length = body.size;
@@ -186,13 +247,19 @@ static void finish(struct sieve *sieve)
 /* Returns whether all that has come is unpacked. */
 static bool unpack(struct sieve *sieve)
 {
-    while (sieve->waiting || !sieve->client->operations->full(sieve->client)) {
+    for (int step = 0; sieve->waiting || !sieve->client->operations->full(sieve->client); step++) {
+        if (step >= INFLATE_BURST && !sieve->waiting) {
+            timer_start(&sieve->timer, 0);
+            break;
+        }
         SCOPED_BUFFER plain = {0};
         struct slice rest = buffer_slice(&sieve->packed);
         sieve->unpacking = inflater_run(sieve->inflater, &rest, &plain, INFLATE_STEP);
         buffer_consume(&sieve->packed, buffer_size(&sieve->packed) - rest.size);
         if (sieve->unpacking == PARSE_BAD)
             give_up(sieve, "its compressed body is damaged, or is only a part");
+        if (!sieve->problem && !buffer_size(&plain) && sieve->verbatim)
+            send_verbatim(sieve, false);
         if (sieve->problem || !buffer_size(&plain))
             return true;
         pass(sieve, buffer_slice(&plain), false);
@@ -218,19 +285,24 @@ void sieve_flush(struct leg *leg)
 static void on_timer(void *context)
 {
     struct sieve *sieve = context;
-    if (sieve->problem)
+    if (sieve->problem) {
         exchange_refuse(sieve->leg.exchange, REASON_UNREADABLE_RESPONSE, sieve->problem);
-    else
+        return;
+    }
+    if (sieve->waiting)
         stop_waiting(sieve);
+    exchange_drained(sieve->leg.exchange, SIDE_CLIENT);
 }
 
 /* The leg */
 
 static const char *prepare_to_unpack(struct sieve *sieve)
 {
-    static const char *const GZIP[] = {"gzip", "x-gzip", NULL}, *const NONE[] = {"", "identity",
-                                                                                 "aws-chunked",
-                                                                                 NULL};
+    static const char *const GZIP[] = {"gzip", "x-gzip", NULL};
+    /* Some servers put a character set or the like here, and clients ignore that. */
+    static const char *const NONE[] = {"",     "identity", "aws-chunked", "none", "utf-8",
+                                       "utf8", "binary",   "7bit",        "8bit", NULL};
+    const struct exchange *exchange = sieve->leg.exchange;
     const http_fields *fields = &sieve->response.fields;
     struct slice coding = http_get(fields, "content-encoding");
     if (http_count(fields, "content-encoding") > 1)
@@ -241,6 +313,7 @@ static const char *prepare_to_unpack(struct sieve *sieve)
         return "its Content-Encoding is neither gzip nor deflate";
     sieve->inflater = inflater_create();
     sieve->deflater = deflater_create(slice_among(coding, GZIP));
+    sieve->wrapping = scrubber_for(exchange->connection->proxy->credentials, &exchange->host);
     return NULL;
 }
 
@@ -266,15 +339,12 @@ static void take_head(struct leg *leg, const struct http_message *message)
     const char *problem = prepare_for_body(sieve);
     sieve->waiting =
         response->framing == HTTP_SIZED && (sieve->inflater || scrubber_resizing(&sieve->scrubber));
-    if (problem) {
+    if (problem)
         give_up(sieve, problem);
-    } else if (sieve->waiting) {
+    else if (sieve->waiting)
         timer_start(&sieve->timer, WAIT_MS);
-    } else {
-        if (sieve->inflater)
-            disown_bytes(sieve);
-        send_head(sieve);
-    }
+    else
+        send_head_early(sieve, false);
 }
 
 static void take_data(struct leg *leg, struct slice bytes)
@@ -283,7 +353,7 @@ static void take_data(struct leg *leg, struct slice bytes)
     SCOPED_BUFFER frames = {0};
     if (sieve->problem)
         return;
-    if (sieve->waiting)
+    if (sieve->waiting || sieve->verbatim)
         buffer_add(&sieve->original, bytes);
 
     if (sieve->websocket) {
@@ -340,6 +410,7 @@ void sieve_free(struct leg *leg)
     struct sieve *sieve = sieve_of(leg);
     timer_stop(&sieve->timer);
     scrubber_free(&sieve->scrubber);
+    scrubber_free(&sieve->wrapping);
     inflater_free(sieve->inflater);
     deflater_free(sieve->deflater);
     websocket_sieve_free(sieve->websocket);

@@ -80,6 +80,9 @@ static bool send_piece(struct exchange *exchange, struct websocket_piece piece)
     if (!(piece.opcode & WEBSOCKET_CONTROL))
         loan_for_message(&loan, &terms);
 
+    if (loan.out_of_date)
+        admission_refresh(exchange->connection->proxy, loan.out_of_date);
+
     bool allowed = loan.reason == REASON_ALLOWED;
     if (allowed) {
         SCOPED_BUFFER frame = {.secret = true};

@@ -9,6 +9,7 @@ import time
 import urllib.parse
 import zlib
 
+import h11
 import pytest
 from websockets.frames import Frame, Opcode
 
@@ -114,6 +115,51 @@ def test_a_compressed_echo_is_scrubbed(relay, origin, speaks, padding, coding, p
     assert response.headers["content-encoding"] == coding
     assert zlib.decompress(response.body, 47) == bytes(padding) + relay.mask.encode()
     assert origin.requests[0].headers["accept-encoding"] == "gzip;q=0.9"
+
+
+@pytest.mark.parametrize("speaks", ["https", "http2"])
+@pytest.mark.parametrize(
+    "status, header", [("200 OK", "ETag"), ("200 OK", "x-amz-checksum-crc32"), ("206 Part", "A")]
+)
+def test_a_compressed_object_keeps_its_bytes_or_is_cut(gate, relay, origin, speaks, status, header):
+    text = base64.b64encode(os.urandom(3 << 20))
+    clean, leaky = gzip.compress(text, 1), gzip.compress(text + TOKEN.encode(), 1)
+    fields = {"Content-Encoding": "gzip", header: '"1"'}
+    origin.handlers["/"] = lambda request: request.reply(clean, status, fields)
+    with getattr(relay, speaks)("api.test") as client:
+        response = client.get()
+    assert response.body == clean and response.headers[header.lower()] == '"1"'
+    assert response.headers["content-length"] == str(len(clean))
+
+    origin.handlers["/"] = lambda request: request.reply(leaky, status, fields)
+    received = b""
+    with relay.https("api.test") as client, pytest.raises((OSError, h11.RemoteProtocolError)):
+        client.send()
+        client.head()
+        for piece in client.pieces():
+            received += piece
+    assert text.startswith(zlib.decompressobj(31).decompress(received))
+    assert gate.recorded(reason="unreadable_response", findings=["secret_echo"])
+
+
+def test_a_scrubbed_object_does_not_claim_its_old_bytes(relay, origin):
+    fields = {"Content-Encoding": "gzip", "ETag": '"1"', "x-goog-hash": "a", "Accept-Ranges": "b"}
+    body = gzip.compress(TOKEN.encode())
+    origin.handlers["/"] = lambda request: request.reply(body, "200 OK", fields)
+    origin.handlers["/part"] = lambda request: request.reply(body, "206 Part", fields)
+    with relay.https("api.test") as client:
+        response = client.get()
+        assert client.get("/part").status == 502
+    assert gzip.decompress(response.body).decode() == relay.mask
+    assert response.headers["etag"] == 'W/"1"'
+    assert not {"x-goog-hash", "accept-ranges"} & response.headers.keys()
+
+
+@pytest.mark.parametrize("coding, body", [("UTF-8", b"a"), ("gzip", gzip.compress(b"a") + b"\0\0")])
+def test_a_sloppy_but_readable_response_passes(relay, origin, coding, body):
+    origin.handlers["/"] = lambda request: request.reply(body, headers={"Content-Encoding": coding})
+    with relay.https("api.test") as client:
+        assert client.get().body == body
 
 
 def test_a_body_that_unpacks_to_a_gibibyte_takes_no_memory(relay, origin):

@@ -153,6 +153,24 @@ def test_exclusive_lets_no_other_credential_through(gate, origin):
         assert client.get(Authorization=theirs).status == 200
 
 
+def test_exclusive_takes_its_own_mask_in_other_forms(gate):
+    account = "AC5f3e9a1b7c2d4e6f8a0b1c3d5e7f9a2b"
+    places = "in: ['header:Authorization', 'json:token']"
+    relay, mask = open_relay(gate, f"exclusive: {{user: {account}}}, {places}")
+    for value, status in ((mask, 200), ("theirs", 403)):
+        lines = f'{{"a": 1}}\n{{"token": "{value}"}}\n'.encode()
+        for headers, body in [
+            ({"Authorization": f'Token token="{value}"'}, b"[INFO] a log line"),
+            ({"Authorization": basic(f"{account}:{value}")}, b""),
+            ({"Content-Type": "application/x-ndjson"}, lines),
+        ]:
+            with relay.https("api.test") as client:
+                assert client.request("POST", "/", headers, body).status == status, headers
+    with relay.https("api.test") as client:
+        assert client.get(Authorization=basic(f"other:{mask}")).status == 403
+        assert client.request("POST", "/", {}, '{"token": "x"}'.encode("utf-16")).status == 403
+
+
 def test_a_mask_offered_to_another_host_is_a_finding(gate, origin):
     relay, mask = open_relay(gate, "")
     with relay.https("other.test") as client:
@@ -197,6 +215,17 @@ def test_a_credential_file_is_shown_with_masks(gate, origin, name, text, field):
     mask, _, shown = output(gate.run(script, policy=policy)).partition("\n")
     assert shown == text % (mask, "REDACTED")
     assert origin.requests[0].headers["x-api-key"] == TOKEN
+
+
+def test_a_masked_file_is_masked_again_when_the_host_replaces_it(gate):
+    gate.environment["KEY"] = TOKEN
+    path = gate.write("../.npmrc", f"_authToken={TOKEN}\n")
+    process = gate.start_run(
+        "cat ~/.npmrc; read go; sleep 0.3; cat ~/.npmrc", "--secret KEY@api.test --mask ~/.npmrc"
+    )
+    before = process.stdout.readline()
+    gate.write("../new", "_authToken=rotated\n").rename(path)
+    assert process.communicate("go\n")[0] == before and "_authToken=ghp_" in before
 
 
 def test_curl_logs_in_by_a_masked_netrc(gate, origin):

@@ -72,6 +72,25 @@ def test_a_command_gives_text_or_json(gate, origin, printed, more):
     assert [one.headers["x-api-key"] for one in origin.requests] == [TOKEN] * 2
 
 
+def test_a_source_that_will_not_end_holds_nothing_up_and_is_not_quoted(gate):
+    gate.write("../keys/token", TOKEN)
+    slow = "test -e ../ran || { touch ../ran; echo horse-battery; exit; }; "
+    slow += "echo wrong password horse-battery >&2; trap '' TERM; sleep 30"
+    policy = json.loads(policy_for({"file": str(gate.home / "keys/token")}))
+    policy["allow"].append("other.test")
+    policy["secrets"]["SLOW"] = {
+        "from": {"command": slow}, "hosts": ["other.test"], "refresh": "1s", "timeout": "1s"
+    }
+    relay = start(gate, "transparent", json.dumps(policy))
+    served = []
+    while "did not finish" not in (errors := relay.process.errors.read_text()):
+        assert spend(relay).status == 200
+        served.append(time.monotonic())
+        time.sleep(0.05)
+    assert sum(served[-1] - when < 1.5 for when in served) > 3
+    assert "wrong password REDACTED" in errors and "horse" not in errors
+
+
 def counting_command(gate, lifetime, pause=0):
     """A source whose every value is new, and which fails while the file `broken` exists."""
     runs = gate.write("../runs", "")
