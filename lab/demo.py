@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lab import network
 from lab.git import GitServer
+from lab.wiki import EDIT, Wiki
 from lab.world import World
 
 
@@ -90,12 +91,36 @@ def show_broker(demo: Demo) -> None:
     del demo.environment["GH_TOKEN"]
 
 
+def show_detector(demo: Demo) -> None:
+    origin, wiki = demo.world.origin, Wiki()
+    origin.handlers["/wiki.cgi"] = wiki
+    policy = 'allow: [{host: "*", access: read}, "*.blob.cloud.test"]'
+    (demo.folder / "read.yaml").write_text(policy)
+
+    demo.step("With read-only access to the web, a wiki can be read")
+    demo.shell("cat read.yaml")
+    demo.run("-p read.yaml -- curl -sS 'https://wiki.test/wiki.cgi?id=Home'")
+
+    demo.step("This wiki also edits on a GET, and the gateway sees through that")
+    demo.run(f"-p read.yaml -- curl -sf 'https://wiki.test{EDIT}'", succeeds=False)
+    demo.observe(wiki.pages == {"Home": "Welcome"}, "The wiki is unchanged.")
+
+    demo.step("An invented name under an exempted suffix does not lead to another service")
+    demo.run(
+        f"-p read.yaml -- sh -c 'echo {network.OTHER_ORIGIN} x.blob.cloud.test >>/etc/hosts; "
+        'curl -sk -d data -H "Host: forbidden.test" https://x.blob.cloud.test/\'',
+        succeeds=False,
+    )
+    demo.observe(network.OTHER_ORIGIN not in origin.connections, "That service saw nothing.")
+
+
 def main() -> None:
     print("The lab has no uplink. lab.yaml points the gateway at its mock DNS server and CA.")
     with tempfile.TemporaryDirectory() as folder:
         demo = Demo(Path(sys.argv[1]).resolve(), Path(folder))
         show_allowlist(demo)
         show_broker(demo)
+        show_detector(demo)
         demo.step("Every decision is in the record")
         record = demo.shell("exitgate log record.jsonl")
         demo.observe(demo.token not in record, "It names the secret, and never holds its value.")

@@ -166,10 +166,10 @@ static struct decision carry(const struct trial *trial, const rule_list *decider
 
     bool web = is_web_port(port) && !tcp;
     struct decision decision = decided(REASON_ALLOWED, unlimited ? unlimited : deciders->items[0]);
-    decision.inspect = asked || !unlimited || has_secret(trial, port) ||
-                       (!tcp && has_request_deny(trial, port)) ||
-                       (web && trial->rules->policy->inspect_all) ||
-                       (web && !declined && has_limited_sibling(trial));
+    decision.inspect =
+        asked || !unlimited || has_secret(trial, port) || (web && trial->query->plain_http) ||
+        (!tcp && has_request_deny(trial, port)) || (web && trial->rules->policy->inspect_all) ||
+        (web && !declined && has_limited_sibling(trial));
     decision.raw = !web && !decision.inspect;
     decision.quota = find_quota(deciders);
     return decision;

@@ -38,3 +38,10 @@ def programs(base):
     ):
         subprocess.run(command, check=True)
     return base
+
+
+@pytest.fixture(autouse=True)
+def no_findings(gate):
+    """Ordinary work raises no finding other than marked noise."""
+    yield
+    assert [one for one in gate.records() if one["findings"] and not one.get("noise")] == []

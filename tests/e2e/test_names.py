@@ -75,7 +75,8 @@ def test_an_edit_of_the_hosts_file_sends_nothing_to_the_other_origin(gate, origi
     fetch = "curl -sS https://a.test/"
     done = gate.run(f"echo {network.OTHER_ORIGIN} a.test >>/etc/hosts; {fetch}", "--allow a.test")
     assert done.returncode != 0 and origin.connections == []
-    assert len(gate.records(findings=["hosts_trick"])) == 1
+    found = gate.records(findings=["hosts_trick"])
+    assert sorted(one["reason"] for one in found) == ["hosts_file", "hosts_trick"]
 
     pinned = f"{{allow: [a.test], hosts: {{a.test: {network.OTHER_ORIGIN}}}}}"
     assert gate.run(f"{fetch} --resolve a.test:443:{network.OTHER_ORIGIN}", policy=pinned).stdout

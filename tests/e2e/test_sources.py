@@ -79,7 +79,10 @@ def test_a_source_that_will_not_end_holds_nothing_up_and_is_not_quoted(gate):
     policy = json.loads(policy_for({"file": str(gate.home / "keys/token")}))
     policy["allow"].append("other.test")
     policy["secrets"]["SLOW"] = {
-        "from": {"command": slow}, "hosts": ["other.test"], "refresh": "1s", "timeout": "1s"
+        "from": {"command": slow},
+        "hosts": ["other.test"],
+        "refresh": "1s",
+        "timeout": "1s",
     }
     relay = start(gate, "transparent", json.dumps(policy))
     served = []
