@@ -15,12 +15,15 @@ MAY_INCLUDE = {
     "audit": "base io http config rules",
     "dns": "base io config rules detect audit",
     "broker": "base http config rules",
-    "firewall": "base rules",
+    "firewall": "base io rules",
     "proxy": BELOW_PROXY,
     "jail": "base io config rules firewall",
-    "gateway": f"{BELOW_PROXY} firewall proxy jail",
+    "worker": f"{BELOW_PROXY} firewall proxy jail",
+    "gateway": f"{BELOW_PROXY} firewall proxy jail worker",
+    "control": f"{BELOW_PROXY} firewall proxy jail worker gateway",
+    "modes": f"{BELOW_PROXY} firewall proxy jail worker gateway control",
     "helpers": "base",
-    "cli": f"{BELOW_PROXY} firewall proxy jail gateway",
+    "cli": f"{BELOW_PROXY} firewall proxy jail worker gateway control modes",
 }
 
 

@@ -47,6 +47,11 @@ static void flush(void *context)
     buffer_free(&audit->batch);
 }
 
+void audit_flush(struct audit *audit)
+{
+    flush(audit);
+}
+
 static void begin_line(struct audit *audit, struct slice event)
 {
     buffer_add(&audit->batch, SLICE("\"time\":\""));
@@ -104,8 +109,7 @@ static bool deserves_notice(const struct record *record)
     enum reason reason = record->decision.reason;
     /* A client reports these itself, and a missing name is routine for a search list. */
     return reason != REASON_ALLOWED && reason != REASON_CANCELLED &&
-           reason != REASON_NO_SUCH_HOST && record->type != RECORD_CLOSE &&
-           record->type != RECORD_ADMIN && !record->noise;
+           reason != REASON_NO_SUCH_HOST && record->type != RECORD_CLOSE && !record->noise;
 }
 
 static void notify(struct audit *audit, struct slice sentence)
@@ -149,8 +153,7 @@ static void write_event(const struct audit_source *source, const struct record *
     SCOPED_BUFFER event = {0};
     buffer_add(&event, source->sandbox_fields);
     record_format_event(&event, record);
-    if (reason_refuses(record->decision.reason) && record->type != RECORD_ADMIN &&
-        fold(audit, buffer_slice(&event)))
+    if (reason_refuses(record->decision.reason) && fold(audit, buffer_slice(&event)))
         return;
 
     if (deserves_notice(record))
@@ -162,11 +165,23 @@ static void write_event(const struct audit_source *source, const struct record *
     end_line(audit);
 }
 
+static void count(struct tally *tally, const struct record *record)
+{
+    tally->decisions[record->type][record->decision.reason]++;
+    for (finding_set rest = record->noise ? 0 : record_findings(record); rest; rest &= rest - 1)
+        tally->findings[__builtin_ctz(rest)]++;
+    if (record->counted && (!record->request || strcmp(record->via, "http") == 0)) {
+        tally->bytes_out += record->bytes_out;
+        tally->bytes_in += record->bytes_in;
+    }
+}
+
 void audit_write(const struct audit_source *source, const struct record *record)
 {
     struct record reported = *record;
     reported.muted |= source->ignored;
     write_event(source, &reported);
+    count(source->audit->sink.tally, &reported);
     finding_set grave = record->noise ? 0 : record_findings(&reported) & source->grave;
     if (grave)
         source->on_grave(source->context, (enum finding)__builtin_ctz(grave));

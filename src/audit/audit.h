@@ -6,6 +6,7 @@
 #pragma once
 
 #include "audit/recent.h"
+#include "audit/tally.h"
 
 struct audit_sink {
     /* Whole lines, at most AUDIT_BATCH_LIMIT bytes of them. */
@@ -13,6 +14,7 @@ struct audit_sink {
     /* A sentence about each distinct refusal or failure, once. May be NULL. */
     void (*notice)(void *context, struct slice sentence);
     void *context;
+    struct tally *tally;
 };
 
 enum { AUDIT_BATCH_LIMIT = 128 * 1024 };
@@ -20,6 +22,8 @@ enum { AUDIT_BATCH_LIMIT = 128 * 1024 };
 struct audit;
 
 struct audit *audit_create(struct audit_sink sink);
+/* Writes the batch that is collecting. */
+void audit_flush(struct audit *audit);
 /* Writes all that is held back. */
 void audit_free(struct audit *audit);
 

@@ -3,6 +3,12 @@
 #include "base/encoding.h"
 #include "base/token.h"
 
+/* The value may be a URL, with a login or a query of its own. */
+static bool holds_credential(struct slice value)
+{
+    return token_seems_in(value) || token_field_in(value) || slice_glob(SLICE("*://*:*@*"), value);
+}
+
 void blank_query(struct buffer *out, struct slice query)
 {
     SCOPED_ARENA arena = {0};
@@ -16,7 +22,7 @@ void blank_query(struct buffer *out, struct slice query)
         if (token_seems_in(name))
             buffer_add_text(out, "REDACTED");
         else if (has_value && value.size &&
-                 (token_named_by(name) || token_seems_in(percent_decoded(&arena, value))))
+                 (token_named_by(name) || holds_credential(percent_decoded(&arena, value))))
             buffer_printf(out, "%.*s=REDACTED", SLICE_ARGS(key));
         else
             buffer_add(out, pair);

@@ -15,19 +15,28 @@ static const char *const TYPES[] = {
     [RECORD_ADMIN] = "admin",
 };
 
-void record_format_sandbox(struct buffer *out, const struct sandbox_config *config,
-                           const struct policy *policy)
+const char *record_type_name(enum record_type type)
 {
-    jsonw_text(out, "sandbox", config ? config->name : "");
+    return TYPES[type];
+}
+
+void record_format_labels(struct buffer *out, const struct sandbox_config *config)
+{
     jsonw_open(out, "labels", '{');
-    for (size_t i = 0; config && i < config->labels.count; i++) {
-        const struct label *label = &config->labels.items[i];
+    VECTOR_EACH (label, &config->labels) {
         jsonw_text(out, NULL, label->name);
         buffer_add_byte(out, ':');
         encode_json(out, slice_of(label->value));
     }
     jsonw_close(out, '}');
-    if (policy && policy->digest[0])
+}
+
+void record_format_sandbox(struct buffer *out, const struct sandbox_config *config,
+                           const struct policy *policy)
+{
+    jsonw_text(out, "sandbox", config->name);
+    record_format_labels(out, config);
+    if (policy->digest[0])
         jsonw_text(out, "policy", policy->digest);
 }
 
@@ -35,7 +44,9 @@ static void format_request(struct buffer *out, const struct http_message *reques
 {
     struct slice path = url_path(request->target), query = url_query(request->target);
     jsonw_slice(out, "method", slice_head(request->method, TEXT_LIMIT));
-    jsonw_slice(out, "path", slice_head(path, TEXT_LIMIT));
+    SCOPED_BUFFER shown = {0};
+    url_blank_logins(&shown, path);
+    jsonw_slice(out, "path", slice_head(buffer_slice(&shown), TEXT_LIMIT));
     if (query.size) {
         SCOPED_BUFFER blanked = {0};
         blank_query(&blanked, query);
@@ -82,9 +93,11 @@ static void format_intent(struct buffer *out, const struct intent *intent)
 
 finding_set record_findings(const struct record *record)
 {
-    return (record->findings | record->decision.findings |
-            reason_facts(record->decision.reason)->findings) &
-           ~record->muted;
+    finding_set implied =
+        query_is_sinkholed(&record->query) && record->decision.reason == REASON_PRIVATE_ADDRESS
+            ? 0
+            : reason_facts(record->decision.reason)->findings;
+    return (record->findings | record->decision.findings | implied) & ~record->muted;
 }
 
 static void format_explanation(struct buffer *out, const struct record *record)
@@ -150,6 +163,8 @@ void record_format_event(struct buffer *out, const struct record *record)
         jsonw_bool(out, "inspect", record->decision.inspect);
     if (record->decision.reason == REASON_LIMIT)
         jsonw_text(out, "limit", record->decision.why);
+    if (record->decision.learned)
+        jsonw_bool(out, "learned", true);
     if (record->noise)
         jsonw_bool(out, "noise", true);
     if (record->lines)

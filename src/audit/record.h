@@ -44,10 +44,14 @@ struct record {
     uint64_t bytes_out, bytes_in;
 };
 
-/* Writes the fields that every record of a sandbox shares. `config` is NULL for an unknown sender.
- */
+/* The fields that every record of a sandbox shares, for one that is no sandbox's. */
+#define RECORD_NO_SANDBOX "\"sandbox\":\"\",\"labels\":{}"
+
+/* Writes them for one that is. */
 void record_format_sandbox(struct buffer *out, const struct sandbox_config *config,
                            const struct policy *policy);
+
+void record_format_labels(struct buffer *out, const struct sandbox_config *config);
 
 /* Writes the fields that make two records the same event, and then those that differ each time. */
 void record_format_event(struct buffer *out, const struct record *record);
@@ -56,4 +60,5 @@ void record_format_instance(struct buffer *out, const struct record *record);
 /* The part of an event that `check --json` prints too. */
 void record_format_decision(struct buffer *out, const struct record *record);
 
+const char *record_type_name(enum record_type type);
 finding_set record_findings(const struct record *record);

@@ -1,5 +1,6 @@
 #include "audit/record_reader.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,7 +27,7 @@ void record_reader_close(struct record_reader *reader)
     file_close(&reader->fd);
 }
 
-static bool next_line(struct record_reader *reader, struct slice *line)
+bool record_reader_next_line(struct record_reader *reader, struct slice *line)
 {
     struct slice rest;
     buffer_consume(&reader->unread, reader->line_size);
@@ -34,6 +35,7 @@ static bool next_line(struct record_reader *reader, struct slice *line)
     while (!slice_split(buffer_slice(&reader->unread), '\n', line, &rest) &&
            line->size < LINE_LIMIT) {
         ssize_t size = read(reader->fd, buffer_reserve(&reader->unread, READ_SIZE), READ_SIZE);
+        reader->failure = size < 0 ? errno : 0;
         if (size <= 0)
             return false;
         buffer_commit(&reader->unread, (size_t)size);
@@ -45,7 +47,7 @@ static bool next_line(struct record_reader *reader, struct slice *line)
 
 const json_t *record_reader_next(struct record_reader *reader, struct slice *line)
 {
-    while (next_line(reader, line)) {
+    while (record_reader_next_line(reader, line)) {
         json_decref(reader->record);
         reader->record = json_loadb(line->data, line->size, JSON_ALLOW_NUL, NULL);
         if (json_is_string(json_object_get(reader->record, "type")))
@@ -110,10 +112,17 @@ static void add_list(struct buffer *line, const json_t *record, const char *key)
     }
 }
 
+static void add_mark(struct buffer *line, const json_t *record, const char *key)
+{
+    if (json_is_true(json_object_get(record, key)))
+        buffer_printf(line, " (%s)", key);
+}
+
 void record_summarize(struct buffer *out, const json_t *record)
 {
     SCOPED_BUFFER line = {0};
     const char *host = text_of(record, "host");
+    bool is_admin = strcmp(text_of(record, "type"), "admin") == 0;
     buffer_printf(&line, "%s %s %-5s %-10s", text_of(record, "time"),
                   text_of(record, "sandbox")[0] ? text_of(record, "sandbox") : "-",
                   text_of(record, "verdict"), text_of(record, "type"));
@@ -121,20 +130,24 @@ void record_summarize(struct buffer *out, const json_t *record)
     add_text(&line, record, "method", " ");
     add_text(&line, record, "qtype", " ");
     add_text(&line, record, "protocol", " ");
-    buffer_printf(&line, strchr(host, ':') ? " [%s]" : " %s", host[0] ? host : "-");
+    if (host[0] || !is_admin)
+        buffer_printf(&line, strchr(host, ':') ? " [%s]" : " %s", host[0] ? host : "-");
     add_number(&line, record, "port", ":");
     add_text(&line, record, "path", "");
     add_text(&line, record, "query", "?");
     add_number(&line, record, "status", " ");
     if (strcmp(text_of(record, "reason"), "allowed") != 0)
         add_text(&line, record, "reason", " ");
-    add_text(&line, record, "rule", " rule=");
+    add_text(&line, record, "limit", " limit=");
+    if (!is_admin || strcmp(text_of(record, "rule"), "default") != 0)
+        add_text(&line, record, "rule", " rule=");
+    add_mark(&line, record, "learned");
     add_list(&line, record, "answers");
     add_list(&line, record, "refs");
     add_text(&line, record, "graphql", " graphql=");
     add_list(&line, record, "secrets");
     add_list(&line, record, "findings");
-    buffer_add_text(&line, json_is_true(json_object_get(record, "noise")) ? " (noise)" : "");
+    add_mark(&line, record, "noise");
     add_text(&line, record, "other_sandbox", " other_sandbox=");
     add_text(&line, record, "by", " by=");
     add_number(&line, record, "bytes_out", " out=");

@@ -12,6 +12,7 @@ struct record_reader {
     struct buffer unread;
     size_t line_size; /* of the line last returned */
     size_t line_number;
+    int failure; /* the errno of a read, or 0 */
     json_t *record;
 };
 
@@ -25,6 +26,9 @@ void record_reader_close(struct record_reader *reader);
  * written so far. A line that is no record is skipped with a warning.
  */
 const json_t *record_reader_next(struct record_reader *reader, struct slice *line);
+
+/* The same for the next line, whatever is in it. */
+bool record_reader_next_line(struct record_reader *reader, struct slice *line);
 
 /* Whether the file ends in the middle of a line. */
 bool record_reader_is_torn(const struct record_reader *reader);

@@ -18,7 +18,9 @@ static char *take(struct arena *arena, size_t size)
     size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     struct arena_block *block = arena->newest;
     if (!block || block->capacity - block->used < size) {
-        size_t capacity = block ? 2 * block->capacity : FIRST_BLOCK;
+        size_t capacity = block                ? 2 * block->capacity
+                          : arena->first_block ? arena->first_block
+                                               : FIRST_BLOCK;
         if (capacity > LARGEST_BLOCK)
             capacity = LARGEST_BLOCK;
         if (capacity < size)

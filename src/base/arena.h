@@ -6,7 +6,8 @@
 
 struct arena {
     struct arena_block *newest;
-    bool secret; /* wipe memory before releasing it */
+    bool secret;          /* wipe memory before releasing it */
+    unsigned first_block; /* its size, where very many arenas each hold little */
 };
 
 #define SCOPED_ARENA __attribute__((cleanup(arena_free))) struct arena

@@ -82,6 +82,17 @@ void buffer_add_number(struct buffer *buffer, uint32_t number, size_t width)
         buffer_add_byte(buffer, (char)(number >> 8 * width));
 }
 
+void buffer_add_long(struct buffer *buffer, int64_t number)
+{
+    buffer_add_number(buffer, (uint32_t)(number >> 32), 4);
+    buffer_add_number(buffer, (uint32_t)number, 4);
+}
+
+void buffer_add_optional(struct buffer *buffer, const char *text)
+{
+    buffer_add_counted(buffer, slice_make(text, text ? strlen(text) + 1 : 0), 4);
+}
+
 void buffer_add_counted(struct buffer *buffer, struct slice bytes, size_t width)
 {
     buffer_add_number(buffer, (uint32_t)bytes.size, width);

@@ -47,6 +47,10 @@ void buffer_add_decimal(struct buffer *buffer, uint64_t number);
 void buffer_add_number(struct buffer *buffer, uint32_t number, size_t width);
 void buffer_add_counted(struct buffer *buffer, struct slice bytes, size_t width);
 
+/* And of reader_long() and reader_text(). The text may be NULL. */
+void buffer_add_long(struct buffer *buffer, int64_t number);
+void buffer_add_optional(struct buffer *buffer, const char *text);
+
 /* The waiting bytes as a C string, valid until the buffer next changes. */
 const char *buffer_text(struct buffer *buffer);
 

@@ -19,20 +19,31 @@ bool clock_parse(const char *text, int64_t *seconds)
     return rest && !*rest;
 }
 
-void clock_format(struct buffer *out)
+int64_t clock_wall_milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void clock_format_wall(struct buffer *out, int64_t milliseconds)
 {
     static time_t formatted_second;
     static char formatted[32];
 
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    if (now.tv_sec != formatted_second) {
+    time_t second = milliseconds / 1000;
+    if (second != formatted_second) {
         struct tm fields;
-        strftime(formatted, sizeof formatted, "%Y-%m-%dT%H:%M:%S.", gmtime_r(&now.tv_sec, &fields));
-        formatted_second = now.tv_sec;
+        strftime(formatted, sizeof formatted, "%Y-%m-%dT%H:%M:%S.", gmtime_r(&second, &fields));
+        formatted_second = second;
     }
     buffer_add_text(out, formatted);
-    for (long unit = 100000000; unit >= 1000000; unit /= 10)
-        buffer_add_byte(out, (char)('0' + now.tv_nsec / unit % 10));
+    for (int unit = 100; unit; unit /= 10)
+        buffer_add_byte(out, (char)('0' + milliseconds / unit % 10));
     buffer_add_byte(out, 'Z');
+}
+
+void clock_format(struct buffer *out)
+{
+    clock_format_wall(out, clock_wall_milliseconds());
 }

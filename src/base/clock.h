@@ -13,3 +13,7 @@ MUST_CHECK bool clock_parse(const char *text, int64_t *seconds);
 
 /* Appends the time of day in UTC, as in 2026-12-25T04:00:00.123Z. */
 void clock_format(struct buffer *out);
+
+/* The time of day, in milliseconds since 1970, and such a time as clock_format() writes it. */
+int64_t clock_wall_milliseconds(void);
+void clock_format_wall(struct buffer *out, int64_t milliseconds);

@@ -6,6 +6,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -63,6 +64,13 @@ bool file_write_all(int fd, struct slice bytes)
             bytes = slice_skip(bytes, (size_t)size);
     }
     return true;
+}
+
+int file_of_bytes(struct slice bytes)
+{
+    SCOPED_FD fd = memfd_create("exitgate", MFD_CLOEXEC);
+    return fd >= 0 && file_write_all(fd, bytes) && lseek(fd, 0, SEEK_SET) == 0 ? file_release(&fd)
+                                                                               : -1;
 }
 
 bool file_replace(const char *path, struct slice contents, mode_t mode, struct error *error)

@@ -20,6 +20,9 @@ MUST_CHECK bool file_read(const char *path, size_t limit, struct buffer *out, st
 MUST_CHECK bool file_read_all(int fd, size_t limit, struct buffer *out);
 bool file_write_all(int fd, struct slice bytes);
 
+/* A file in memory, to be read from its start. Returns it, or -1. */
+int file_of_bytes(struct slice bytes);
+
 /* Writes a file so that a crash leaves either the old contents or the new. */
 MUST_CHECK bool file_replace(const char *path, struct slice contents, mode_t mode,
                              struct error *error);

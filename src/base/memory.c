@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
 void *memory_checked(void *allocated)
@@ -23,6 +24,12 @@ void *memory_zeroed(size_t count, size_t size)
 void *memory_raw(size_t size)
 {
     return memory_checked(malloc(size ? size : 1));
+}
+
+void *memory_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return memory_checked(memory == MAP_FAILED ? NULL : memory);
 }
 
 void memory_free_wiped(void *memory)

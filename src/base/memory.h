@@ -19,6 +19,9 @@ void *memory_checked(void *allocated) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 void *memory_raw(size_t size) __attribute__((returns_nonnull));
 
+/* Zeroed memory that children will share with this process, for as long as it lives. */
+void *memory_shared(size_t size) __attribute__((returns_nonnull));
+
 /* free(), after wiping. */
 void memory_free_wiped(void *memory);
 

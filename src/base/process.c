@@ -3,16 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
-
-enum { NOBODY = 65534 };
 
 /* The kernel lays the arguments out end to end, and the environment after them. */
 static char *arguments_start, *arguments_end, *environment_end;
@@ -74,12 +74,21 @@ bool process_drop_capabilities(struct error *error)
     return true;
 }
 
-bool process_drop_privileges(struct error *error)
+bool process_drop_privileges(uid_t uid, gid_t gid, struct error *error)
 {
     /* Root without CAP_SETUID, or alone in its user namespace, has no other user to become. */
-    if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
-        setresuid(NOBODY, NOBODY, NOBODY) != 0 && errno != EPERM && errno != EINVAL)
-        return FAIL(error, "cannot become the user nobody: %m");
+    if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(gid, gid, gid) == 0 &&
+        setresuid(uid, uid, uid) != 0 && errno != EPERM && errno != EINVAL)
+        return FAIL(error, "cannot become the user %u: %m", uid);
     process_protect_memory();
     return process_drop_capabilities(error);
+}
+
+int process_allow_descriptors(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_max < INT_MAX ? (int)limit.rlim_max : INT_MAX;
 }

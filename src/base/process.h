@@ -1,6 +1,8 @@
 /* What a new process gives up before it meets a sandbox. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 /* Tells process_retitle() where the arguments are. main() calls it first. */
@@ -21,5 +23,10 @@ void process_release_input_and_output(void);
 /* Drops every capability, and every way to gain one by executing a program. */
 MUST_CHECK bool process_drop_capabilities(struct error *error);
 
-/* The same, after root has become `nobody`. */
-MUST_CHECK bool process_drop_privileges(struct error *error);
+enum { PROCESS_NOBODY = 65534 };
+
+/* The same, after root has become that user. */
+MUST_CHECK bool process_drop_privileges(uid_t uid, gid_t gid, struct error *error);
+
+/* Raises the soft limit on descriptors to the hard one, and returns it. */
+int process_allow_descriptors(void);

@@ -58,6 +58,19 @@ static inline struct slice reader_counted(struct reader *reader, size_t width)
     return reader_bytes(reader, reader_number(reader, width));
 }
 
+static inline int64_t reader_long(struct reader *reader)
+{
+    uint64_t high = reader_number(reader, 4);
+    return (int64_t)(high << 32 | reader_number(reader, 4));
+}
+
+/* A C string where it lies, or NULL. */
+static inline const char *reader_text(struct reader *reader)
+{
+    struct slice bytes = reader_counted(reader, 4);
+    return bytes.size && !bytes.data[bytes.size - 1] ? bytes.data : NULL;
+}
+
 /* Whether everything was read, and no more. */
 static inline bool reader_finished(const struct reader *reader)
 {

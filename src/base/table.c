@@ -113,6 +113,14 @@ void table_remove(struct table *table, struct slice key)
     table->count--;
 }
 
+void *table_next(const struct table *table, size_t *cursor)
+{
+    while (*cursor < table->capacity)
+        if (table->slots[(*cursor)++].value)
+            return table->slots[*cursor - 1].value;
+    return NULL;
+}
+
 void table_free(struct table *table, void (*free_value)(void *value))
 {
     for (size_t i = 0; free_value && i < table->capacity; i++)

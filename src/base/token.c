@@ -82,3 +82,15 @@ bool token_named_by(struct slice name)
             return true;
     return false;
 }
+
+bool token_field_in(struct slice value)
+{
+    size_t start = 0;
+    for (size_t i = 0; i < value.size; i++) {
+        if (value.data[i] == '=' && token_named_by(slice_skip(slice_head(value, i), start)))
+            return true;
+        if (slice_has(SLICE("?&; ="), value.data[i]))
+            start = i + 1;
+    }
+    return false;
+}

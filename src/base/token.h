@@ -11,3 +11,6 @@ bool token_seems_in(struct slice text);
 
 /* Whether a key's or a field's name says that its value is a credential. */
 bool token_named_by(struct slice name);
+
+/* Whether the text has a field of such a name, as a query or Server=db;Password=x has. */
+bool token_field_in(struct slice value);

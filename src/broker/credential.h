@@ -10,16 +10,17 @@
 
 struct credential {
     const struct secret_config *config;
-    const struct secret_config *lender; /* whose source it has: the gateway file's, or `config` */
-    const char *mask;                   /* for AWS keys, the made-up secret key */
-    char mask_key_id[21];               /* and its made-up key ID */
-    struct secret *real;
+    bool signs, from_file;   /* as its source says, which may be the gateway file's */
+    const char *mask;        /* for AWS keys, the made-up secret key */
+    char mask_key_id[21];    /* and its made-up key ID */
+    struct secret *real;     /* in a worker, NULL until it is first needed */
     struct needles *needles; /* every value that it has had */
 
     /* In the worker, by clock_milliseconds(). */
     int64_t valid_until;
     int64_t fresh_until; /* from then on, the supervisor is asked before it is used */
     bool asked;
+    uint32_t supply; /* the same for as long as its source is */
 };
 typedef VECTOR(struct credential) credential_list;
 
@@ -35,7 +36,7 @@ void credential_free(struct credential *credential);
 
 static inline bool credential_signs(const struct credential *credential)
 {
-    return credential->lender->source.aws;
+    return credential->signs;
 }
 
 struct aws_keys credential_aws_keys(const struct credential *credential);

@@ -196,19 +196,6 @@ struct slice credential_file_get(struct arena *arena, struct slice text, const c
     return (struct slice){0};
 }
 
-/* As in a query, or in Server=db;Password=x. */
-static bool has_secret_field(struct slice value)
-{
-    size_t start = 0;
-    for (size_t i = 0; i < value.size; i++) {
-        if (value.data[i] == '=' && token_named_by(slice_skip(slice_head(value, i), start)))
-            return true;
-        if (slice_has(SLICE("?&; ="), value.data[i]))
-            start = i + 1;
-    }
-    return false;
-}
-
 static bool looks_secret(const struct entry *entry)
 {
     static const char *const SWITCHES[] = {"", "true", "false", NULL};
@@ -219,7 +206,7 @@ static bool looks_secret(const struct entry *entry)
     if (slice_among(value, SWITCHES))
         return false;
     return entry->is_password || (token_named_by(name) && !says_where) || seems_token(value) ||
-           has_secret_field(value) || slice_glob(SLICE("*://*:*@*"), value) ||
+           token_field_in(value) || slice_glob(SLICE("*://*:*@*"), value) ||
            slice_contains(value, SLICE("PRIVATE KEY-----"));
 }
 

@@ -264,8 +264,7 @@ static void spend(const struct deal *deal, int64_t fresh_at)
     struct loan *loan = deal->loan;
     bool used = credential_signs(credential) ? sign(deal) : swap(deal) || inject(deal);
     /* A file's new value has to be known even to be scrubbed. */
-    if (credential->fresh_until <= fresh_at &&
-        (used || credential->lender->source.kind == SOURCE_FILE))
+    if (credential->fresh_until <= fresh_at && (used || credential->from_file))
         loan->out_of_date = credential;
     if (!used)
         return;
@@ -333,6 +332,13 @@ static void make(struct loan *loan, const struct loan_terms *terms, int64_t fres
     VECTOR_EACH (field, &request->fields)
         *VECTOR_ADD(&loan->arena, &loan->request.fields) = *field;
 
+    VECTOR_EACH (credential, terms->credentials) {
+        if (!credential->real && secret_config_knows(credential->config, terms->host)) {
+            loan->out_of_date = credential;
+            loan->reason = is_message ? REASON_SECRET_UNAVAILABLE : REASON_ALLOWED;
+            return;
+        }
+    }
     VECTOR_EACH (credential, terms->credentials)
         vet(&(struct deal){loan, terms, credential, spots_of(credential->config), is_message});
     VECTOR_EACH (credential, terms->credentials)

@@ -6,7 +6,7 @@ struct scrubber scrubber_for(const credential_list *credentials, const struct ho
 {
     struct scrubber scrubber = {0};
     VECTOR_EACH (credential, credentials) {
-        if (host && !secret_config_knows(credential->config, host))
+        if (!credential->needles || (host && !secret_config_knows(credential->config, host)))
             continue;
         if (!scrubber.stages)
             scrubber.stages = memory_zeroed(credentials->count, sizeof *scrubber.stages);

@@ -53,12 +53,20 @@ bool source_read(const struct secret_config *secret, struct fetched *fetched, st
 
 /* The helper */
 
+bool source_read_value(const struct source_input *input, struct buffer *out, struct error *error)
+{
+    SCOPED_BUFFER text = {.secret = true};
+    bool read = read_plainly(input->kind, input->name, &text, error);
+    buffer_add(out, slice_trim(buffer_slice(&text)));
+    return read;
+}
+
 static bool add_input(json_t *settings, const struct source_input *input, struct error *error)
 {
     SCOPED_BUFFER text = {.secret = true};
-    if (!read_plainly(input->kind, input->name, &text, error))
+    if (!source_read_value(input, &text, error))
         return FAIL(error, "for its `%s`, %s", input->key, error->text);
-    struct slice value = slice_trim(buffer_slice(&text));
+    struct slice value = buffer_slice(&text);
     json_t *section = input->section ? json_object_get(settings, input->section) : settings;
     return json_object_set_new(section, input->key, json_stringn(value.data, value.size)) == 0 ||
            FAIL(error, "its `%s` is not text", input->key);

@@ -19,6 +19,10 @@ static inline bool source_runs_program(const struct source_config *source)
 MUST_CHECK bool source_read(const struct secret_config *secret, struct fetched *fetched,
                             struct error *error);
 
+/* Appends a password or the like, without the spaces around it. */
+MUST_CHECK bool source_read_value(const struct source_input *input, struct buffer *out,
+                                  struct error *error);
+
 /* For the others. `keep_in` is a private folder, for what the helper has to remember. */
 MUST_CHECK bool source_start(const struct source_config *source,
                              const struct upstream_config *upstream, const char *keep_in,

@@ -5,11 +5,12 @@
 #include "base/json.h"
 #include "cli/cli.h"
 #include "cli/inquiry.h"
-#include "gateway/interfaces.h"
 #include "rules/explain.h"
+#include "worker/interfaces.h"
 
 struct checker {
     struct gateway gateway;
+    const struct rulebook *book;
     struct inquiry_details details;
     bool json;
 };
@@ -22,6 +23,8 @@ static void format_for_people(struct buffer *out, const struct record *record)
     explain_verdict(&line, &record->query, &record->decision, record->detail);
     if (allowed && !record->dns_type)
         buffer_add_text(&line, record->decision.inspect ? "; inspected" : "; tunnelled");
+    if (record->decision.asks)
+        buffer_add_text(&line, "; an operator would be asked");
     for (enum finding finding = 0; allowed && finding < FINDING_COUNT; finding++)
         if (record_findings(record) & 1U << finding)
             buffer_printf(&line, "; flagged as %s", finding_name(finding));
@@ -35,7 +38,7 @@ static int answer(const struct checker *checker, struct slice text)
 {
     struct inquiry inquiry = {0};
     const struct record *record = &inquiry.record;
-    inquiry_ask(&inquiry, &checker->gateway, text, &checker->details);
+    inquiry_ask(&inquiry, &checker->gateway, checker->book->rules, text, &checker->details);
     bool allowed = decision_allows(&record->decision);
 
     SCOPED_BUFFER out = {0};
@@ -88,32 +91,32 @@ static bool check_details(struct inquiry_details *details, const char *address, 
     return true;
 }
 
-static bool prepare(struct checker *checker, const struct policy_flags *flags, const char *address,
-                    struct error *error)
+static bool prepare(struct checker *checker, const char *config, const struct policy_flags *flags,
+                    const char *address, struct error *error)
 {
-    static const struct sandbox_config SANDBOX = {.name = "check"};
     struct gateway *gateway = &checker->gateway;
     if (!check_details(&checker->details, address, error))
         return false;
-    if (!gateway_open(gateway, flags->config, error))
+    if (!gateway_open(gateway, config, error))
         return false;
-    gateway_guard_listeners(gateway);
+    gateway_guard_listeners(gateway, true);
     if (!interfaces_read(&gateway->arena, &gateway->guard.own))
         return FAIL(error, "cannot read this machine's addresses: %m");
-    struct policy *policy = cli_load_policy(flags, error);
-    if (!policy || !gateway_add_sandbox(gateway, &SANDBOX, policy, error))
-        return false;
-    gateway_say_warnings(gateway);
-    return true;
+    checker->book =
+        gateway_shelve(gateway, &gateway->edition, policy_from_flags(flags, error), error);
+    if (checker->book)
+        gateway_say_warnings(checker->book);
+    return checker->book != NULL;
 }
 
 int command_check(char **words)
 {
     struct checker checker = {0};
     struct policy_flags flags = {0};
-    const char *address = NULL;
+    const char *config = NULL, *address = NULL;
     const struct flag table[] = {
         POLICY_FLAGS(&flags),
+        CONFIG_FLAG(&config),
         {"address", 0, "ADDRESS", "what the name resolves to", .value = &address},
         {"header", 'H', "LINE", "a header of the request", .values = &checker.details.headers},
         {"body", 0, "TEXT", "its body, such as GraphQL in JSON", .value = &checker.details.body},
@@ -144,9 +147,9 @@ int command_check(char **words)
     const char *text = operands.count == 2
                            ? arena_printf(&arena, "%s %s", operands.items[0], operands.items[1])
                            : operands.items[0];
-    int status = !prepare(&checker, &flags, address, &error) ? cli_fail(&error, EXIT_USAGE)
-                 : strcmp(text, "-") == 0                    ? answer_lines(&checker)
-                                                             : answer(&checker, slice_of(text));
+    int status = !prepare(&checker, config, &flags, address, &error) ? cli_fail(&error, EXIT_USAGE)
+                 : strcmp(text, "-") == 0                            ? answer_lines(&checker)
+                                          : answer(&checker, slice_of(text));
     gateway_free(&checker.gateway);
     return status;
 }

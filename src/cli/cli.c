@@ -99,16 +99,15 @@ bool cli_parse(const struct syntax *syntax, char **words, struct arena *arena, t
     return true;
 }
 
-struct policy *cli_load_policy(const struct policy_flags *flags, struct error *error)
+bool cli_read(const struct syntax *syntax, char **words, struct arena *arena, text_list *operands,
+              size_t fewest, size_t most)
 {
-    struct policy *policy = policy_create();
-    bool loaded = !flags->policy || policy_load(policy, flags->policy, flags->policy, error);
-    VECTOR_EACH (rule, &flags->allow)
-        loaded = loaded && policy_add_allow(policy, *rule, error);
-    VECTOR_EACH (secret, &flags->secret)
-        loaded = loaded && policy_add_secret(policy, *secret, error);
-    if (loaded)
-        return policy;
-    policy_free(policy);
-    return NULL;
+    struct error error;
+    if (!cli_parse(syntax, words, arena, operands, &error))
+        say("%s", error.text);
+    else if (operands->count < fewest || operands->count > most)
+        say("usage: exitgate %.*s", (int)strcspn(syntax->usage, "\n"), syntax->usage);
+    else
+        return true;
+    return false;
 }

@@ -112,9 +112,8 @@ static bool host_header_agrees(const struct inquiry *inquiry)
 
 /* Like the dialer, it takes any one address that passes. */
 static void decide_address(struct inquiry *inquiry, const struct gateway *gateway,
-                           const struct host *resolved)
+                           const struct rules *rules, const struct host *resolved)
 {
-    const struct rules *rules = gateway->sandboxes.items[0].rules;
     struct record *record = &inquiry->record;
     const address_list given = {
         (struct address *)&resolved->address,
@@ -151,10 +150,9 @@ static void ask_as_dns(struct record *record, const char *type)
     record->dns_type = type;
 }
 
-void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, struct slice text,
-                 const struct inquiry_details *details)
+void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, const struct rules *rules,
+                 struct slice text, const struct inquiry_details *details)
 {
-    const struct rules *rules = gateway->sandboxes.items[0].rules;
     struct record *record = &inquiry->record;
     record->muted = policy_ignores(rules_policy(rules));
     read_inquiry(inquiry, text);
@@ -172,7 +170,7 @@ void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, struct 
     if (record->decision.inspect && !host_header_agrees(inquiry))
         record->decision = (struct decision){REASON_NAME_MISMATCH};
     if (decision_allows(&record->decision) && !inquiry->host.is_address)
-        decide_address(inquiry, gateway, &details->resolved);
+        decide_address(inquiry, gateway, rules, &details->resolved);
     if (decision_allows(&record->decision))
         list_secrets(inquiry, rules_policy(rules));
 }

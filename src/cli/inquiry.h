@@ -21,6 +21,6 @@ struct inquiry {
     struct record record;
 };
 
-/* `text` is `[METHOD] URL` or `HOST[:PORT]`. It is asked of the gateway's first sandbox. */
-void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, struct slice text,
-                 const struct inquiry_details *details);
+/* `text` is `[METHOD] URL` or `HOST[:PORT]`. */
+void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, const struct rules *rules,
+                 struct slice text, const struct inquiry_details *details);

@@ -4,6 +4,7 @@
 
 #include "audit/record_reader.h"
 #include "cli/cli.h"
+#include "cli/log_verify.h"
 #include "gateway/state.h"
 
 enum { FOLLOW_POLL_MS = 100, OUTPUT_BATCH = 32 * 1024 };
@@ -36,22 +37,33 @@ static const char *find_latest(struct arena *arena, const char *config_path, str
     if (!config)
         return NULL;
     struct newest newest = {0};
-    consider_file(&newest, arena_text(arena, slice_of(config->audit_file)));
+    const char *served = config->audit.file;
+    if (served)
+        consider_file(&newest, arena_text(arena, slice_of(served)));
     const char *runs = state_runs_folder(arena, config->state);
     DIR *listing = opendir(runs);
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         consider_file(&newest, arena_printf(arena, "%s/%s", runs, entry->d_name));
     if (listing)
         closedir(listing);
-    if (!newest.path)
-        error_set(error, "there is no record yet, at %s or in %s", config->audit_file, runs);
+    if (!newest.path && served)
+        error_set(error, "there is no record yet, at %s or in %s", served, runs);
+    else if (!newest.path)
+        error_set(error, "there is no record in %s, and `serve` writes to standard output", runs);
     gateway_config_free(config);
     return newest.path;
 }
 
+static bool has(const json_t *record, const char *key, const char *value)
+{
+    return slice_is(slice_of(json_string_value(json_object_get(record, key))), value);
+}
+
 static bool is_wanted(const struct log_flags *flags, const json_t *record)
 {
-    bool denied = slice_is(slice_of(json_string_value(json_object_get(record, "verdict"))), "deny");
+    if (!flags->json && has(record, "action", "checkpoint"))
+        return false;
+    bool denied = has(record, "verdict", "deny");
     bool found = json_array_size(json_object_get(record, "findings")) > 0;
     return (!flags->denied || denied) && (!flags->findings || found);
 }
@@ -96,6 +108,8 @@ static bool print_file(const char *path, const struct log_flags *flags, struct e
 
 int command_log(char **words)
 {
+    if (words[0] && strcmp(words[0], "verify") == 0)
+        return command_log_verify(words + 1);
     struct log_flags flags = {0};
     const struct flag table[] = {
         CONFIG_FLAG(&flags.config),
@@ -107,7 +121,8 @@ int command_log(char **words)
     };
     const struct syntax syntax = {
         "log [FLAG]... [FILE]",
-        "Prints a record. Without FILE, it is the one that `run` or `serve` wrote to last.",
+        "Prints a record. Without FILE, it is the one that `run` or `serve` wrote to last.\n"
+        "`exitgate log verify` checks its chain and its signatures.",
         "exitgate log --denied",
         table,
     };

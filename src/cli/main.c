@@ -14,9 +14,15 @@ static const struct command {
 } COMMANDS[] = {
     {"run", command_run, "run a command behind its own gateway"},
     {"serve", command_serve, "run the gateway as a daemon"},
+    {"attach", command_attach, "put a running container with no network behind a gateway"},
     {"check", command_check, "explain what a policy decides, offline"},
-    {"sandbox", command_sandbox,
-     "list, quarantine or release served sandboxes, or print one's environment"},
+    {"sandbox", command_sandbox, "add, list, quarantine or remove the sandboxes of a gateway"},
+    {"grant", command_grant, "allow a sandbox more, for a time or a number of uses"},
+    {"grants", command_grants, "list the grants in force"},
+    {"revoke", command_revoke, "end a grant"},
+    {"approve", command_approve, "answer what waits under `unlisted: ask`"},
+    {"reload", command_reload, "have a gateway read its files again"},
+    {"status", command_status, "say how a gateway is doing"},
     {"log", command_log, "read the record"},
 };
 

@@ -1,4 +1,4 @@
-#include "gateway/run.h"
+#include "modes/run.h"
 
 #include "base/file.h"
 #include "cli/cli.h"
@@ -7,9 +7,9 @@
 
 struct run_flags {
     struct policy_flags policy;
+    const char *config, *name;
     struct run_config added;
     text_list published;
-    struct sandbox_config sandbox;
     struct run_options options;
 };
 
@@ -17,6 +17,7 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
 {
     const struct flag table[] = {
         POLICY_FLAGS(&flags->policy),
+        CONFIG_FLAG(&flags->config),
         {"hide", 0, "PATH", "also hide this file or folder", .values = &flags->added.hide},
         {"expose", 0, "PATH", "show one that is hidden by default", .values = &flags->added.expose},
         {"mask", 0, "PATH", "show this file with masks for its secrets",
@@ -26,7 +27,9 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
         {"publish", 0, "PORT", "let the host reach this port; or [ADDRESS:]HOST_PORT:PORT",
          .values = &flags->published},
         {"log", 0, "FILE", "append the record here", .value = &flags->options.record_path},
-        {"name", 0, "NAME", "the sandbox's name in the record", .value = &flags->sandbox.name},
+        {"name", 0, "NAME", "the sandbox's name in the record", .value = &flags->name},
+        {"control", 0, "SOCKET", "take grants and approvals here",
+         .value = &flags->options.control},
         {"quiet", 'q', NULL, "print no refusals or notes", .set = &flags->options.quiet},
         {0},
     };
@@ -45,19 +48,22 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
     *VECTOR_ADD(arena, &command) = NULL;
     flags->options.command = (char *const *)command.items;
     VECTOR_EACH (text, &flags->published)
-        if (!publication_parse(*text, VECTOR_ADD(arena, &flags->sandbox.published)))
+        if (!publication_parse(*text, VECTOR_ADD(arena, &flags->options.published)))
             return FAIL(error, "--publish takes PORT, HOST_PORT:PORT or ADDRESS:HOST_PORT:PORT");
-    if (!flags->sandbox.name)
-        flags->sandbox.name = "run";
-    const char *problem = sandbox_name_check(flags->sandbox.name);
+    if (!flags->name)
+        flags->name = "run";
+    const char *problem = sandbox_name_check(flags->name);
     return !problem || FAIL(error, "--name: %s", problem);
 }
 
-static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, struct error *error)
+static struct policy *load_policy(struct gateway *gateway, const struct run_flags *flags,
+                                  struct error *error)
 {
-    struct policy *policy = cli_load_policy(&flags->policy, error);
+    gateway->lone.name = flags->name;
+    gateway->lone_policy = flags->policy;
+    struct policy *policy = policy_from_flags(&flags->policy, error);
     if (!policy)
-        return false;
+        return NULL;
     struct arena *arena = &policy->arena;
     VECTOR_EACH (path, &flags->added.hide)
         *VECTOR_ADD(arena, &policy->run.hide) = path_resolve(arena, ".", *path);
@@ -73,9 +79,13 @@ static bool add_sandbox(struct gateway *gateway, const struct run_flags *flags, 
                            &policy->run.secret_files);
     VECTOR_EACH (sink, &gateway->config->alerts)
         source_config_list(sink, arena, &policy->run.secret_variables, &policy->run.secret_files);
+    VECTOR_EACH (sandbox, &gateway->config->sandboxes)
+        source_config_list(
+            &(struct source_config){sandbox->password_source.kind, sandbox->password_source.name},
+            arena, &policy->run.secret_variables, &policy->run.secret_files);
     VECTOR_EACH (name, &flags->added.keep_env)
         *VECTOR_ADD(arena, &policy->run.keep_env) = *name;
-    return gateway_add_sandbox(gateway, &flags->sandbox, policy, error);
+    return policy;
 }
 
 static bool find_parent(struct gateway_config *config, struct error *error)
@@ -90,12 +100,11 @@ int command_run(char **words)
     struct run_flags flags = {0};
     struct gateway gateway = {0};
     struct error error;
-    bool ready = parse(words, &arena, &flags, &error) &&
-                 gateway_open(&gateway, flags.policy.config, &error) &&
-                 add_sandbox(&gateway, &flags, &error) && find_parent(gateway.config, &error);
-    if (ready && !flags.options.quiet && !rules_policy(gateway.sandboxes.items[0].rules)->secretive)
-        gateway_say_warnings(&gateway);
-    int status = ready ? run_gateway(&gateway, &flags.options) : 0;
+    struct policy *policy = NULL;
+    bool ready =
+        parse(words, &arena, &flags, &error) && gateway_open(&gateway, flags.config, &error) &&
+        find_parent(gateway.config, &error) && (policy = load_policy(&gateway, &flags, &error));
+    int status = ready ? run_gateway(&gateway, policy, &flags.options) : 0;
     gateway_free(&gateway);
     return ready ? job_mirror_end(status) : cli_fail(&error, RUN_BAD_INPUT);
 }

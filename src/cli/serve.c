@@ -1,19 +1,76 @@
-#include "gateway/serve.h"
+#include "modes/serve.h"
+
 #include "cli/cli.h"
 #include "gateway/parent_lookup.h"
 
 struct serve_flags {
     struct policy_flags policy;
-    const char *listen, *name;
+    const char *config, *listen, *name;
+    pid_t container;
 };
 
-static bool parse(char **words, struct arena *arena, struct serve_flags *flags, struct error *error)
+static bool name_lone_sandbox(struct gateway *gateway, const struct serve_flags *flags,
+                              const char *usual, struct error *error)
 {
+    gateway->lone.name = flags->name ? flags->name : usual;
+    gateway->lone_policy = flags->policy;
+    const char *problem = sandbox_name_check(gateway->lone.name);
+    return !problem || FAIL(error, "--name: %s", problem);
+}
+
+static bool choose_served(struct gateway *gateway, const struct serve_flags *flags,
+                          struct error *error)
+{
+    const struct policy_flags *policy = &flags->policy;
+    if (!policy->path && !policy->allow.count && !policy->secret.count) {
+        if (flags->listen || flags->name)
+            return FAIL(error, "--listen and --name go with -p POLICY");
+        return flags->config || FAIL(error, "serve needs -c CONFIG or -p POLICY");
+    }
+    if (gateway->config->sandboxes.count)
+        return FAIL(error, "the gateway file lists sandboxes, so give each its policy there");
+    const char *problem =
+        listen_address_parse(&gateway->arena, flags->listen ? flags->listen : "127.0.0.1:3128", ".",
+                             &gateway->lone.listen);
+    return problem ? FAIL(error, "--listen: %s", problem)
+                   : name_lone_sandbox(gateway, flags, "default", error);
+}
+
+/* The file may be that of a gateway which is running, and whose listeners are not this one's. */
+static bool choose_attached(struct gateway *gateway, const struct serve_flags *flags,
+                            struct error *error)
+{
+    struct gateway_config *config = gateway->config;
+    gateway_guard_listeners(gateway, true);
+    config->proxy = config->dns = config->metrics = (struct listen_address){0};
+    config->control = NULL;
+    gateway->lone.hosts_file =
+        arena_printf(&gateway->arena, "/proc/%d/root/etc/hosts", flags->container);
+    return name_lone_sandbox(gateway, flags, "attached", error);
+}
+
+static int serve(const struct serve_flags *flags)
+{
+    struct gateway gateway = {0};
+    struct error error;
+    bool failed = false;
+    bool served = gateway_open(&gateway, flags->config, &error) &&
+                  (flags->container ? choose_attached : choose_served)(&gateway, flags, &error) &&
+                  parent_look_up(gateway.config, &error) &&
+                  serve_gateway(&gateway, flags->container, &failed, &error);
+    gateway_free(&gateway);
+    return !served ? cli_fail(&error, EXIT_USAGE) : failed ? EXIT_NO : EXIT_YES;
+}
+
+int command_serve(char **words)
+{
+    struct serve_flags flags = {0};
     const struct flag table[] = {
-        POLICY_FLAGS(&flags->policy),
+        POLICY_FLAGS(&flags.policy),
+        CONFIG_FLAG(&flags.config),
         {"listen", 0, "ADDRESS", "with -p: ADDRESS:PORT or unix:PATH (127.0.0.1:3128)",
-         .value = &flags->listen},
-        {"name", 0, "NAME", "with -p: the sandbox's name (default)", .value = &flags->name},
+         .value = &flags.listen},
+        {"name", 0, "NAME", "with -p: the sandbox's name (default)", .value = &flags.name},
         {0},
     };
     const struct syntax syntax = {
@@ -22,73 +79,33 @@ static bool parse(char **words, struct arena *arena, struct serve_flags *flags, 
         "exitgate serve -p policy.yaml --listen 127.0.0.1:3128",
         table,
     };
-    text_list operands = {0};
-    if (!cli_parse(&syntax, words, arena, &operands, error))
-        return false;
-    return !operands.count || FAIL(error, "serve takes only flags; see exitgate serve --help");
-}
-
-static bool add_lone_sandbox(struct gateway *gateway, const struct serve_flags *flags,
-                             struct error *error)
-{
-    struct gateway_config *config = gateway->config;
-    if (config->sandboxes.count)
-        return FAIL(error, "the gateway file lists sandboxes, so give each its policy there");
-    struct sandbox_config *sandbox = VECTOR_ADD(&config->arena, &config->sandboxes);
-    sandbox->name = flags->name ? flags->name : "default";
-    const char *problem = sandbox_name_check(sandbox->name);
-    if (problem)
-        return FAIL(error, "--name: %s", problem);
-    problem = listen_address_parse(&config->arena, flags->listen ? flags->listen : "127.0.0.1:3128",
-                                   ".", &sandbox->listen);
-    if (problem)
-        return FAIL(error, "--listen: %s", problem);
-    struct policy *policy = cli_load_policy(&flags->policy, error);
-    return policy && gateway_add_sandbox(gateway, sandbox, policy, error);
-}
-
-static bool add_listed_sandbox(struct gateway *gateway, const struct sandbox_config *sandbox,
-                               struct error *error)
-{
-    struct policy *policy = policy_create();
-    if (policy_load(policy, sandbox->policy_path, sandbox->policy_label, error))
-        return gateway_add_sandbox(gateway, sandbox, policy, error);
-    policy_free(policy);
-    return FAIL(error, "%s (the policy of `%s`)", error->text, sandbox->name);
-}
-
-static bool add_sandboxes(struct gateway *gateway, const struct serve_flags *flags,
-                          struct error *error)
-{
-    const struct policy_flags *policy = &flags->policy;
-    if (policy->policy || policy->allow.count || policy->secret.count)
-        return add_lone_sandbox(gateway, flags, error);
-    if (flags->listen || flags->name)
-        return FAIL(error, "--listen and --name go with -p POLICY");
-    if (!policy->config)
-        return FAIL(error, "serve needs -c CONFIG or -p POLICY");
-    if (!gateway->config->sandboxes.count && !listen_address_is_set(&gateway->config->proxy) &&
-        !listen_address_is_set(&gateway->config->dns))
-        return FAIL(error, "%s has no `sandboxes` and no `listen`, so there is nothing to serve",
-                    policy->config);
-    VECTOR_EACH (sandbox, &gateway->config->sandboxes)
-        if (!add_listed_sandbox(gateway, sandbox, error))
-            return false;
-    return true;
-}
-
-int command_serve(char **words)
-{
     SCOPED_ARENA arena = {0};
+    text_list operands = {0};
+    return cli_read(&syntax, words, &arena, &operands, 0, 0) ? serve(&flags) : EXIT_USAGE;
+}
+
+int command_attach(char **words)
+{
     struct serve_flags flags = {0};
-    struct gateway gateway = {0};
-    struct error error;
-    bool failed = false;
-    bool ready = parse(words, &arena, &flags, &error) &&
-                 gateway_open(&gateway, flags.policy.config, &error) &&
-                 add_sandboxes(&gateway, &flags, &error) && parent_look_up(gateway.config, &error);
-    gateway_say_warnings(&gateway);
-    bool served = ready && serve_gateway(&gateway, &failed, &error);
-    gateway_free(&gateway);
-    return !served ? cli_fail(&error, EXIT_USAGE) : failed ? EXIT_NO : EXIT_YES;
+    const struct flag table[] = {
+        POLICY_FLAGS(&flags.policy),
+        CONFIG_FLAG(&flags.config),
+        {"name", 0, "NAME", "the sandbox's name (attached)", .value = &flags.name},
+        {0},
+    };
+    const struct syntax syntax = {
+        "attach -p POLICY PID",
+        "Captures the traffic of a running container that has no network, until that ends.",
+        "exitgate attach -p policy.yaml \"$(podman inspect -f '{{.State.Pid}}' box)\"",
+        table,
+    };
+    SCOPED_ARENA arena = {0};
+    text_list operands = {0};
+    uint64_t pid = 0;
+    if (!cli_read(&syntax, words, &arena, &operands, 1, 1))
+        return EXIT_USAGE;
+    if (!slice_to_number(slice_of(operands.items[0]), INT32_MAX, &pid) || !pid)
+        return cli_fail(&(struct error){"attach takes the id of a running process"}, EXIT_USAGE);
+    flags.container = (pid_t)pid;
+    return serve(&flags);
 }

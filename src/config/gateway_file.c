@@ -1,239 +1,152 @@
 #include "config/gateway_file.h"
 
+#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/host.h"
+#include "base/process.h"
+#include "config/directory.h"
 
-enum { SANDBOX_NAME_LIMIT = 128 };
+enum { DRAIN_SECONDS = 30 };
 
-struct sandbox_draft {
-    struct arena *arena;
-    struct sandbox_config sandbox;
-};
+/* Sandboxes */
 
-const char *endpoint_parse(const char *text, uint16_t default_port, struct endpoint *endpoint)
+static const char *find_misfit(const struct gateway_config *config,
+                               const struct sandbox_config *sandbox)
 {
-    struct host host;
-    endpoint->port = 0;
-    if (host_parse(slice_of(text), &host) &&
-        host_parse_authority(slice_of(text), &host, &endpoint->port))
-        return "expected ADDRESS:PORT, such as 127.0.0.1:3128 or \"[::1]:3128\"";
-    if (!host.is_address && strcmp(host.text, "localhost") != 0)
-        return "expected an IP address, not a name";
-    endpoint->address = host.is_address ? host.address : ADDRESS_LOOPBACK_V4;
-    if (!endpoint->port)
-        endpoint->port = default_port;
-    return endpoint->port ? NULL : "it needs a port, as in 127.0.0.1:3128";
-}
-
-const char *listen_address_parse(struct arena *arena, const char *text, const char *folder,
-                                 struct listen_address *address)
-{
-    *address = (struct listen_address){0};
-    struct slice path = slice_of(text);
-    if (!slice_drop_prefix(&path, "unix:"))
-        return endpoint_parse(text, 0, &address->endpoint);
-    address->unix_path = path_resolve(arena, folder, path.data);
-    return path.size ? NULL : "it needs a path, as in unix:/run/exitgate/proxy.sock";
-}
-
-bool listen_address_is_set(const struct listen_address *address)
-{
-    return address->unix_path || address->endpoint.port;
-}
-
-static bool listen_address_equal(const struct listen_address *a, const struct listen_address *b)
-{
-    return slice_equal(slice_of(a->unix_path), slice_of(b->unix_path)) &&
-           a->endpoint.port == b->endpoint.port &&
-           address_equal(&a->endpoint.address, &b->endpoint.address);
-}
-
-bool publication_parse(const char *text, struct publication *publication)
-{
-    SCOPED_ARENA arena = {0};
-    const char *colon = strrchr(text, ':');
-    if (!port_parse(slice_of(colon ? colon + 1 : text), &publication->port))
-        return false;
-    publication->outside = (struct endpoint){ADDRESS_LOOPBACK_V4, publication->port};
-    struct slice outside = slice_make(text, colon ? (size_t)(colon - text) : 0);
-    return !colon || port_parse(outside, &publication->outside.port) ||
-           !endpoint_parse(arena_text(&arena, outside), publication->port, &publication->outside);
-}
-
-const char *sandbox_name_check(const char *name)
-{
-    size_t size = 0;
-    while (ascii_is_alphanumeric(name[size]) || (size && slice_has(SLICE("-_."), name[size])))
-        size++;
-    if (!size || name[size] || size > SANDBOX_NAME_LIMIT)
-        return "a sandbox's name is up to 128 letters, digits, dots, hyphens and underscores, and "
-               "begins with a letter or a digit";
+    bool has_proxy = listen_address_is_set(&config->proxy);
+    if (sandbox->password || sandbox->password_source.kind)
+        return has_proxy ? NULL : "is known by `password`, which needs `listen.proxy`";
+    if (listen_address_is_set(&sandbox->listen))
+        return listen_address_equal(&sandbox->listen, &config->proxy)
+                   ? "listens on the shared `listen.proxy`"
+                   : NULL;
+    if (sandbox->sources.count && !sandbox->interface && !has_proxy &&
+        !listen_address_is_set(&config->dns))
+        return "is known by `source`, which needs `listen.proxy`";
     return NULL;
 }
 
-static bool node_to_listen_address(struct arena *arena, const struct node *node,
-                                   struct listen_address *address, struct error *error)
+bool gateway_config_suits(const struct gateway_config *config, const struct sandbox_config *sandbox,
+                          struct error *error)
 {
-    if (!node_expect_text(node, error))
-        return false;
-    const char *problem =
-        listen_address_parse(arena, node->text, path_folder(arena, node->place.file), address);
-    return !problem || FAIL_AT(error, &node->place, "`%s`: %s", node->text, problem);
-}
-
-static bool read_policy(void *target, const struct node *value, struct error *error)
-{
-    struct sandbox_draft *draft = target;
-    draft->sandbox.policy_label = value->text;
-    return node_to_path(draft->arena, value, &draft->sandbox.policy_path, error);
-}
-
-static bool read_own_listener(void *target, const struct node *value, struct error *error)
-{
-    struct sandbox_draft *draft = target;
-    return node_to_listen_address(draft->arena, value, &draft->sandbox.listen, error);
-}
-
-static bool read_source(void *target, const struct node *value, struct error *error)
-{
-    struct sandbox_draft *draft = target;
-    return node_add_range(draft->arena, &draft->sandbox.sources, value, error);
-}
-
-static bool read_sources(void *target, const struct node *value, struct error *error)
-{
-    return node_read_items(value, read_source, target, error);
-}
-
-static bool read_label(void *target, const struct node *value, struct error *error)
-{
-    struct sandbox_draft *draft = target;
-    *VECTOR_ADD(draft->arena, &draft->sandbox.labels) =
-        (struct label){value->key->text, value->text};
-    return node_expect_text(value, error);
-}
-
-static bool read_labels(void *target, const struct node *value, struct error *error)
-{
-    return node_read_entries(value, read_label, target, error);
-}
-
-static bool read_hosts_file(void *target, const struct node *value, struct error *error)
-{
-    struct sandbox_draft *draft = target;
-    return node_to_path(draft->arena, value, &draft->sandbox.hosts_file, error);
-}
-
-static bool sources_overlap(const range_list *a, const range_list *b)
-{
-    VECTOR_EACH (one, a)
-        VECTOR_EACH (other, b)
-            if (range_covers(one, other) || range_covers(other, one))
-                return true;
-    return false;
-}
-
-static bool check_identity(const struct gateway_config *config,
-                           const struct sandbox_config *sandbox, struct error *error)
-{
-    const struct place *place = &sandbox->place;
-    bool listens = listen_address_is_set(&sandbox->listen);
-    if (!listens && !sandbox->sources.count)
-        return FAIL_AT(error, place, "`%s` needs `listen` or `source`, to be known by",
-                       sandbox->name);
-    if (!listens && !listen_address_is_set(&config->proxy) && !listen_address_is_set(&config->dns))
-        return FAIL_AT(error, place, "`%s` is known by `source`, which needs `listen.proxy`",
-                       sandbox->name);
-    if (sandbox->listen.unix_path && sandbox->sources.count)
-        return FAIL_AT(error, place, "a Unix socket has no source address to check");
-    if (listens && listen_address_equal(&sandbox->listen, &config->proxy))
-        return FAIL_AT(error, place, "`%s` listens on the shared `listen.proxy`", sandbox->name);
-
-    VECTOR_EACH (other, &config->sandboxes) {
-        if (listens && listen_address_equal(&sandbox->listen, &other->listen))
-            return FAIL_AT(error, place, "`%s` and `%s` claim the same `listen`", other->name,
-                           sandbox->name);
-        if (sources_overlap(&sandbox->sources, &other->sources))
-            return FAIL_AT(error, place, "`%s` and `%s` claim the same `source`", other->name,
-                           sandbox->name);
-    }
-    return true;
+    const char *misfit = find_misfit(config, sandbox);
+    return !misfit || FAIL(error, "`%s` %s", sandbox->name, misfit);
 }
 
 static bool read_sandbox(void *target, const struct node *value, struct error *error)
 {
-    static const struct node_key KEYS[] = {
-        {"policy", read_policy},
-        {"listen", read_own_listener},
-        {"source", read_sources},
-        {"labels", read_labels},
-        {"interface", NULL},
-        {"uid", NULL},
-        {"password", NULL},
-        {"hosts_file", read_hosts_file},
-        {0},
-    };
     struct gateway_config *config = target;
-    const struct node *key = value->key;
-    struct sandbox_draft draft = {&config->arena, {.name = key->text, .place = key->place}};
-    const char *problem = sandbox_name_check(key->text);
-    if (problem)
-        return FAIL_AT(error, &key->place, "%s", problem);
-    if (!node_read_keys(value, KEYS, &draft, error))
-        return false;
-    if (!draft.sandbox.policy_path)
-        return FAIL_AT(error, &key->place, "`%s` needs a `policy`", key->text);
-    if (!check_identity(config, &draft.sandbox, error))
-        return false;
-    *VECTOR_ADD(&config->arena, &config->sandboxes) = draft.sandbox;
-    return true;
+    return sandbox_config_read(&config->arena, value, NULL,
+                               VECTOR_ADD(&config->arena, &config->sandboxes), error);
 }
 
 static bool read_sandboxes(void *target, const struct node *value, struct error *error)
 {
-    return node_read_entries(value, read_sandbox, target, error);
+    const struct gateway_config *config = target;
+    struct directory directory = {0};
+    bool sound = node_read_entries(value, read_sandbox, target, error);
+    VECTOR_EACH (sandbox, &config->sandboxes)
+        sound = sound && ((gateway_config_suits(config, sandbox, error) &&
+                           directory_add(&directory, sandbox, error)) ||
+                          FAIL_AT(error, &sandbox->place, "%s", error->text));
+    directory_free(&directory);
+    return sound;
 }
 
-static bool read_shared_listener(struct gateway_config *config, const struct node *value,
-                                 struct listen_address *address, struct error *error)
+static bool read_baseline(void *target, const struct node *value, struct error *error)
 {
+    struct gateway_config *config = target;
+    return node_to_path(&config->arena, value, &config->baseline, error);
+}
+
+static bool read_inline_range(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    return node_add_range(&config->arena, &config->inline_bounds.private, value, error);
+}
+
+static bool read_inline_ports(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    if (!node_expect_text(value, error))
+        return false;
+    const char *problem = ports_parse(slice_of(value->text),
+                                      VECTOR_ADD(&config->arena, &config->inline_bounds.localhost));
+    return !problem || FAIL_AT(error, &value->place, "%s", problem);
+}
+
+static bool read_inline_list(void *target, const struct node *value, struct error *error)
+{
+    bool of_ports = strcmp(value->key->text, "localhost") == 0;
+    return node_read_items(value, of_ports ? read_inline_ports : read_inline_range, target, error);
+}
+
+static bool read_inline(void *target, const struct node *value, struct error *error)
+{
+    static const struct node_key KEYS[] = {
+        {"private", read_inline_list}, {"localhost", read_inline_list}, {0}};
+    return node_read_keys(value, KEYS, target, error);
+}
+
+/* The process */
+
+static bool read_listener(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    struct slice key = slice_of(value->key->text);
+    struct listen_address *address = slice_is(key, "proxy") ? &config->proxy
+                                     : slice_is(key, "dns") ? &config->dns
+                                                            : &config->metrics;
     return node_to_listen_address(&config->arena, value, address, error) &&
            (!address->unix_path ||
             FAIL_AT(error, &value->place, "a Unix socket belongs in one sandbox's own `listen`"));
 }
 
-static bool read_proxy_listener(void *target, const struct node *value, struct error *error)
-{
-    struct gateway_config *config = target;
-    return read_shared_listener(config, value, &config->proxy, error);
-}
-
-static bool read_dns_listener(void *target, const struct node *value, struct error *error)
-{
-    struct gateway_config *config = target;
-    return read_shared_listener(config, value, &config->dns, error);
-}
-
 static bool read_listen(void *target, const struct node *value, struct error *error)
 {
     static const struct node_key KEYS[] = {
-        {"proxy", read_proxy_listener}, {"dns", read_dns_listener}, {"metrics", NULL}, {0}};
+        {"proxy", read_listener}, {"dns", read_listener}, {"metrics", read_listener}, {0}};
     return node_read_keys(value, KEYS, target, error);
 }
 
-static bool read_audit_file(void *target, const struct node *value, struct error *error)
+static bool read_workers(void *target, const struct node *value, struct error *error)
+{
+    uint64_t count = 0;
+    if (!node_expect_text(value, error))
+        return false;
+    if (!slice_to_number(slice_of(value->text), GATEWAY_WORKER_LIMIT, &count) || !count)
+        return FAIL_AT(error, &value->place, "`workers` takes a number from 1 to %d",
+                       GATEWAY_WORKER_LIMIT);
+    ((struct gateway_config *)target)->workers = (unsigned)count;
+    return true;
+}
+
+static bool read_worker_user(void *target, const struct node *value, struct error *error)
 {
     struct gateway_config *config = target;
-    return node_to_path(&config->arena, value, &config->audit_file, error);
+    uint64_t number = 0;
+    if (!node_expect_text(value, error))
+        return false;
+    bool numbered = slice_to_number(slice_of(value->text), UINT32_MAX - 1, &number);
+    const struct passwd *user = numbered ? getpwuid((uid_t)number) : getpwnam(value->text);
+    config->has_worker_user = true;
+    config->worker_uid = user ? user->pw_uid : (uid_t)number;
+    config->worker_gid = user ? user->pw_gid : (gid_t)number;
+    return config->worker_uid ||
+           FAIL_AT(error, &value->place, "`%s` is root, or no user", value->text);
+}
+
+static bool read_drain(void *target, const struct node *value, struct error *error)
+{
+    return node_to_seconds(value, &((struct gateway_config *)target)->drain_seconds, error);
 }
 
 static bool read_audit(void *target, const struct node *value, struct error *error)
 {
-    static const struct node_key KEYS[] = {{"file", read_audit_file}, {0}};
-    return node_read_keys(value, KEYS, target, error);
+    struct gateway_config *config = target;
+    return audit_settings_read(&config->arena, value, &config->audit, error);
 }
 
 static bool read_state(void *target, const struct node *value, struct error *error)
@@ -289,6 +202,12 @@ static bool read_webhook(void *target, const struct node *value, struct error *e
     struct gateway_config *config = target;
     struct node key = {NODE_TEXT, value->place, "url"}, url = *value;
     struct node map = {NODE_MAP, value->place, .children = {&url, 1}, .key = value->key};
+    const struct node *address = value->kind == NODE_TEXT ? value : node_get(value, "url");
+    struct slice text = slice_of(address ? address->text : NULL);
+    if (slice_drop_prefix(&text, "http://") && !slice_starts_with(text, "127.") &&
+        !slice_starts_with(text, "localhost") && !slice_starts_with(text, "[::1]"))
+        return FAIL_AT(error, &value->place,
+                       "a webhook needs https://, unless it is on the loopback");
     url.key = &key;
     return source_read_helper(&config->arena, value->kind == NODE_TEXT ? &map : value,
                               VECTOR_ADD(&config->arena, &config->alerts), error);
@@ -301,6 +220,8 @@ static bool read_alerts(void *target, const struct node *value, struct error *er
     return node_read_keys(value, KEYS, target, error);
 }
 
+/* The whole */
+
 /* `listen` is read before the sandboxes that rely on it. */
 static const struct node_key GATEWAY_KEYS[] = {
     {"version", node_read_version},
@@ -308,15 +229,42 @@ static const struct node_key GATEWAY_KEYS[] = {
     {"audit", read_audit},
     {"upstream", gateway_read_upstream},
     {"listen", read_listen},
-    {"sandboxes", read_sandboxes},
     {"control", read_control},
     {"findings", read_alerts},
-    {"workers", NULL},
-    {"baseline", NULL},
-    {"secrets", read_secrets},
+    {"workers", read_workers},
+    {"worker_user", read_worker_user},
+    {"drain", read_drain},
     {"ca", read_ca},
+    {"sandboxes", read_sandboxes},
+    {"baseline", read_baseline},
+    {"secrets", read_secrets},
+    {"inline", read_inline},
     {0},
 };
+
+static bool is_same(const struct node *a, const struct node *b)
+{
+    if (!a || !b)
+        return a == b;
+    bool same = a->kind == b->kind && slice_equal(slice_of(a->text), slice_of(b->text)) &&
+                a->children.count == b->children.count;
+    for (size_t i = 0; same && i < a->children.count; i++) {
+        const struct node *child = &a->children.items[i];
+        same = is_same(child, child->key ? node_get(b, child->key->text) : &b->children.items[i]);
+    }
+    return same;
+}
+
+bool gateway_config_may_follow(const struct gateway_config *running,
+                               const struct gateway_config *fresh, struct error *error)
+{
+    for (const struct node_key *key = GATEWAY_KEYS + 1; fresh->tree && key->read != read_sandboxes;
+         key++)
+        if (!is_same(node_get(running->tree, key->name), node_get(fresh->tree, key->name)))
+            return FAIL(error, "%s: `%s` has changed, which takes a restart", fresh->path,
+                        key->name);
+    return true;
+}
 
 static bool read_gateway_file(struct gateway_config *config, const char *path, struct error *error)
 {
@@ -324,8 +272,8 @@ static bool read_gateway_file(struct gateway_config *config, const char *path, s
     config->path = arena_text(&config->arena, slice_of(path));
     if (!file_read(path, CONFIG_FILE_LIMIT, &yaml, error))
         return false;
-    const struct node *root = node_parse(&config->arena, config->path, buffer_slice(&yaml), error);
-    return root && node_read_keys(root, GATEWAY_KEYS, config, error);
+    config->tree = node_parse(&config->arena, config->path, buffer_slice(&yaml), error);
+    return config->tree && node_read_keys(config->tree, GATEWAY_KEYS, config, error);
 }
 
 static void fill_defaults(struct gateway_config *config)
@@ -340,13 +288,15 @@ static void fill_defaults(struct gateway_config *config)
         config->state = "/var/lib/exitgate";
         log_folder = "/var/log/exitgate";
     }
-    if (!config->audit_file)
-        config->audit_file = arena_printf(&config->arena, "%s/audit.jsonl", log_folder);
+    if (!config->audit.file && !config->audit.to_stdout)
+        config->audit.file = arena_printf(&config->arena, "%s/audit.jsonl", log_folder);
 }
 
 struct gateway_config *gateway_config_load(const char *path, struct error *error)
 {
     struct gateway_config *config = NEW(struct gateway_config);
+    *config = (struct gateway_config){
+        .drain_seconds = DRAIN_SECONDS, .worker_uid = PROCESS_NOBODY, .worker_gid = PROCESS_NOBODY};
     if (path && !read_gateway_file(config, path, error)) {
         gateway_config_free(config);
         return NULL;

@@ -1,36 +1,14 @@
 /* The gateway file as checked values: where the gateway listens, and who is who. */
 #pragma once
 
+#include <sys/types.h>
+
+#include "config/audit_settings.h"
 #include "config/parent.h"
 #include "config/policy.h"
+#include "config/sandbox.h"
 
-/* ADDRESS:PORT or unix:PATH. Zeroed means that none is set. */
-struct listen_address {
-    struct endpoint endpoint;
-    const char *unix_path;
-};
-
-struct label {
-    const char *name, *value;
-};
-
-/* A port inside a sandbox that can be reached from outside. */
-struct publication {
-    struct endpoint outside;
-    uint16_t port;
-};
-
-struct sandbox_config {
-    const char *name;
-    struct place place;
-    const char *policy_path;
-    const char *policy_label; /* the path as it was written */
-    struct listen_address listen;
-    range_list sources;
-    VECTOR(struct label) labels;
-    const char *hosts_file;               /* to watch, or NULL */
-    VECTOR(struct publication) published; /* under `run` */
-};
+enum { GATEWAY_WORKER_LIMIT = 64 };
 
 struct upstream_config {
     endpoint_list dns; /* empty for the system's servers */
@@ -39,37 +17,50 @@ struct upstream_config {
     struct parent_config parent;
 };
 
+/* How far an inline policy may open what is not the internet. */
+struct inline_bounds {
+    range_list private;
+    VECTOR(struct ports) localhost;
+};
+
 struct gateway_config {
     struct arena arena;
-    const char *path;                    /* NULL if there is no file */
-    const char *state;                   /* a folder */
-    const char *audit_file;              /* of `serve` */
+    const char *path; /* NULL if there is no file */
+
+    /* A reload changes these. */
+    VECTOR(struct sandbox_config) sandboxes;
+    const char *baseline;
+    secret_configs secrets; /* that policies may borrow */
+    struct inline_bounds inline_bounds;
+
+    /* These last as long as the process. */
+    const char *state; /* a folder */
+    struct audit_settings audit;
     const char *control;                 /* the socket, if the file names one */
     VECTOR(struct source_config) alerts; /* where findings go */
     struct upstream_config upstream;
     const char *ca_certificate, *ca_key; /* files, if `serve` is given a CA */
-    secret_configs secrets;              /* that policies may borrow */
-    struct listen_address proxy, dns;
-    VECTOR(struct sandbox_config) sandboxes;
+    struct listen_address proxy, dns, metrics;
+    unsigned workers; /* 0 for one per core */
+    unsigned drain_seconds;
+    bool has_worker_user;
+    uid_t worker_uid;
+    gid_t worker_gid;
+
+    const struct node *tree;
 };
 
 /* Reads `path`, or takes every default if that is NULL. Returns NULL on failure. */
 struct gateway_config *gateway_config_load(const char *path, struct error *error);
 void gateway_config_free(struct gateway_config *config);
 
-/* Returns NULL, or what is wrong. A relative socket path starts from `folder`. */
-const char *listen_address_parse(struct arena *arena, const char *text, const char *folder,
-                                 struct listen_address *address);
-bool listen_address_is_set(const struct listen_address *address);
+/* Fails if `fresh` differs in a setting that lasts as long as the process. */
+MUST_CHECK bool gateway_config_may_follow(const struct gateway_config *running,
+                                          const struct gateway_config *fresh, struct error *error);
 
-/* [[ADDRESS:]OUTSIDE_PORT:]PORT, on the loopback unless it says otherwise. */
-MUST_CHECK bool publication_parse(const char *text, struct publication *publication);
-
-/* A sandbox's name is also a file's name. Returns NULL, or what is wrong. */
-const char *sandbox_name_check(const char *name);
-
-/* ADDRESS:PORT, or ADDRESS if there is a `default_port`. Returns NULL, or what is wrong. */
-const char *endpoint_parse(const char *text, uint16_t default_port, struct endpoint *endpoint);
+/* Whether a gateway with these listeners could serve the sandbox. */
+MUST_CHECK bool gateway_config_suits(const struct gateway_config *config,
+                                     const struct sandbox_config *sandbox, struct error *error);
 
 /* For the `upstream` key. Its target is the struct gateway_config. */
 node_reader gateway_read_upstream;

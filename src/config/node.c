@@ -135,12 +135,9 @@ bool node_to_bool(const struct node *node, bool *value, struct error *error)
     return true;
 }
 
-bool node_to_seconds(const struct node *node, unsigned *seconds, struct error *error)
+bool seconds_parse(struct slice digits, unsigned *seconds)
 {
     enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, LONGEST = 30 * DAY };
-    if (!node_expect_text(node, error))
-        return false;
-    struct slice digits = slice_of(node->text);
     unsigned unit = slice_drop_suffix(&digits, "s")   ? 1
                     : slice_drop_suffix(&digits, "m") ? MINUTE
                     : slice_drop_suffix(&digits, "h") ? HOUR
@@ -148,10 +145,16 @@ bool node_to_seconds(const struct node *node, unsigned *seconds, struct error *e
                                                       : 0;
     uint64_t count = 0;
     if (!unit || !slice_to_number(digits, LONGEST / unit, &count) || !count)
-        return FAIL_AT(error, &node->place,
-                       "expected a time from 1s to 30d, such as 90s, 5m or 2h");
+        return false;
     *seconds = (unsigned)count * unit;
     return true;
+}
+
+bool node_to_seconds(const struct node *node, unsigned *seconds, struct error *error)
+{
+    return node_expect_text(node, error) &&
+           (seconds_parse(slice_of(node->text), seconds) ||
+            FAIL_AT(error, &node->place, "expected a time from 1s to 30d, such as 90s, 5m or 2h"));
 }
 
 bool node_to_text(struct arena *arena, const struct node *node, const char **text,

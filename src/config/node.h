@@ -66,6 +66,8 @@ MUST_CHECK bool node_to_choice(const struct node *node, const char *const *words
                                struct error *error);
 /* A number with a unit, such as 90s, 5m, 2h or 1d. */
 MUST_CHECK bool node_to_seconds(const struct node *node, unsigned *seconds, struct error *error);
+/* The same from text. False if it is none of those, from 1s to 30d. */
+MUST_CHECK bool seconds_parse(struct slice text, unsigned *seconds);
 /* A copy of a single value. */
 MUST_CHECK bool node_to_text(struct arena *arena, const struct node *node, const char **text,
                              struct error *error);

@@ -30,7 +30,7 @@ void ports_format(struct buffer *out, struct ports ports)
         buffer_printf(out, ":%u-%u", ports.low, ports.high);
 }
 
-static const char *parse_ports(struct slice text, struct ports *ports)
+const char *ports_parse(struct slice text, struct ports *ports)
 {
     *ports = PORTS_ALL;
     if (slice_is(text, "*"))
@@ -54,7 +54,7 @@ static const char *take_ports(struct slice *text, struct ports *ports)
     if (slice_has(before, ':') && !slice_has(before, ']') && !slice_has(before, '/'))
         return NULL;
     *text = before;
-    return parse_ports(after, ports);
+    return ports_parse(after, ports);
 }
 
 /* Brackets may stand around the address, or around the whole range. */

@@ -30,6 +30,9 @@ struct pattern {
 MUST_CHECK bool pattern_parse(struct arena *arena, const char *text, const struct place *place,
                               struct ports ports, struct pattern *pattern, struct error *error);
 
+/* PORT, LOW-HIGH or *. Returns NULL, or what is wrong. */
+const char *ports_parse(struct slice text, struct ports *ports);
+
 bool ports_contain(struct ports ports, uint16_t port);
 bool ports_overlap(struct ports a, struct ports b);
 

@@ -22,6 +22,8 @@ struct single {
 };
 
 struct policy_load {
+    enum recipe_step kind;
+    struct reader *replay;
     struct arena trees;
     struct policy_file files[FILE_LIMIT];
     size_t file_count;
@@ -36,8 +38,10 @@ struct policy *policy_create(void)
 
 void policy_free(struct policy *policy)
 {
-    if (policy)
-        arena_free(&policy->arena);
+    if (!policy)
+        return;
+    arena_free(&policy->arena);
+    buffer_free(&policy->recipe);
     free(policy);
 }
 
@@ -104,6 +108,27 @@ static bool read_explain(void *target, const struct node *value, struct error *e
         return false;
     policy_claim_single(file, "explain", value->text, &value->place);
     file->policy->secretive = !explain;
+    return true;
+}
+
+static bool read_unlisted(void *target, const struct node *value, struct error *error)
+{
+    static const char *const WORDS[] = {"deny", "ask", "learn", NULL};
+    struct policy_file *file = target;
+    unsigned choice = 0;
+    if (!node_to_choice(value, WORDS, &choice, error))
+        return false;
+    policy_claim_single(file, "unlisted", value->text, &value->place);
+    file->policy->unlisted = choice;
+    return true;
+}
+
+static bool read_ask_timeout(void *target, const struct node *value, struct error *error)
+{
+    struct policy_file *file = target;
+    if (!node_to_seconds(value, &file->policy->ask_seconds, error))
+        return false;
+    policy_claim_single(file, "ask_timeout", value->text, &value->place);
     return true;
 }
 
@@ -182,66 +207,6 @@ static bool read_hosts(void *target, const struct node *value, struct error *err
     return node_read_entries(value, read_pin, target, error);
 }
 
-struct list_draft {
-    struct arena *arena;
-    text_list *list;
-};
-
-static bool read_path(void *target, const struct node *value, struct error *error)
-{
-    struct list_draft *draft = target;
-    return node_to_path(draft->arena, value, VECTOR_ADD(draft->arena, draft->list), error);
-}
-
-static bool read_variable_pattern(void *target, const struct node *value, struct error *error)
-{
-    struct list_draft *draft = target;
-    if (!node_expect_text(value, error))
-        return false;
-    if (strpbrk(value->text, "= ,$"))
-        return FAIL_AT(error, &value->place, "expected the name of one variable");
-    *VECTOR_ADD(draft->arena, draft->list) = arena_text(draft->arena, slice_of(value->text));
-    return true;
-}
-
-static bool read_hide(void *target, const struct node *value, struct error *error)
-{
-    struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.hide};
-    return node_read_items(value, read_path, &draft, error);
-}
-
-static bool read_expose(void *target, const struct node *value, struct error *error)
-{
-    struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.expose};
-    return node_read_items(value, read_path, &draft, error);
-}
-
-static bool read_masked(void *target, const struct node *value, struct error *error)
-{
-    struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.mask};
-    return node_read_items(value, read_path, &draft, error);
-}
-
-static bool read_keep_env(void *target, const struct node *value, struct error *error)
-{
-    struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.keep_env};
-    return node_read_items(value, read_variable_pattern, &draft, error);
-}
-
-static bool read_run(void *target, const struct node *value, struct error *error)
-{
-    static const struct node_key KEYS[] = {
-        {"hide", read_hide},         {"expose", read_expose}, {"mask", read_masked},
-        {"keep_env", read_keep_env}, {"write", NULL},         {0},
-    };
-    struct policy_file *file = target;
-    return node_read_keys(value, KEYS, file->policy, error);
-}
-
 static const struct policy_file *load_file(struct policy *policy, struct policy_load *load,
                                            const char *path, const char *label,
                                            const struct place *named_at, struct error *error);
@@ -252,9 +217,13 @@ static bool read_extended_file(void *target, const struct node *value, struct er
     const char *path = NULL;
     if (!node_to_path(&file->policy->arena, value, &path, error))
         return false;
+    if (!strpbrk(value->text, "/.") && file->kind == RECIPE_BASELINE)
+        return FAIL_AT(error, &value->place, "a baseline allows nothing, so it takes no preset");
     if (!strpbrk(value->text, "/."))
         return policy_add_preset(file->policy, value->text + (value->text[0] == '@'), &value->place,
                                  error);
+    if (file->kind == RECIPE_INLINE)
+        return FAIL_AT(error, &value->place, "an inline policy may extend only presets");
 
     struct slice label = slice_of(value->text);
     slice_drop_prefix(&label, "./");
@@ -273,62 +242,99 @@ static bool read_extends(void *target, const struct node *value, struct error *e
     return node_read_items(value, read_extended_file, target, error);
 }
 
+static bool refuse_key(void *target, const struct node *value, struct error *error)
+{
+    const struct policy_file *file = target;
+    return FAIL_AT(error, &value->key->place, "%s cannot have `%s`",
+                   file->kind == RECIPE_INLINE
+                       ? "an inline policy"
+                       : "a baseline only denies, detects and inspects, and",
+                   value->key->text);
+}
+
 /* `extends` is read before the keys that override it. */
-static const struct node_key POLICY_KEYS[] = {
-    {"version", node_read_version},
-    {"extends", read_extends},
-    {"allow", policy_read_allow},
-    {"deny", policy_read_deny},
-    {"hosts", read_hosts},
-    {"secrets", policy_read_secrets},
-    {"inspect", read_inspect},
-    {"run", read_run},
-    {"explain", read_explain},
-    {"detect", policy_read_detect},
-    {"unlisted", NULL},
-    {"limits", read_quota},
-    {"tests", NULL},
-    {0},
-};
+static bool read_keys(struct policy_file *file, const struct node *root, struct error *error)
+{
+    bool allows = file->kind != RECIPE_BASELINE;
+    const struct node_key keys[] = {
+        {"version", node_read_version},
+        {"extends", read_extends},
+        {"allow", allows ? policy_read_allow : refuse_key},
+        {"deny", policy_read_deny},
+        {"hosts", allows ? read_hosts : refuse_key},
+        {"secrets", allows ? policy_read_secrets : refuse_key},
+        {"inspect", read_inspect},
+        {"run", file->kind == RECIPE_FILES ? policy_read_run : refuse_key},
+        {"explain", allows ? read_explain : refuse_key},
+        {"detect", policy_read_detect},
+        {"unlisted", allows ? read_unlisted : refuse_key},
+        {"ask_timeout", allows ? read_ask_timeout : refuse_key},
+        {"limits", allows ? read_quota : refuse_key},
+        {"tests", NULL},
+        {0},
+    };
+    return node_read_keys(root, keys, file, error);
+}
+
+static const char *identify_file(struct policy *policy, struct policy_load *load, const char *path)
+{
+    const char *real = load->replay ? reader_text(load->replay) : path_real(&load->trees, path);
+    buffer_add_optional(&policy->recipe, real ? real : path);
+    return real ? real : path;
+}
+
+static bool read_file(struct policy *policy, struct policy_load *load, const char *path,
+                      struct buffer *yaml, struct error *error)
+{
+    if (load->file_count == FILE_LIMIT)
+        return FAIL(error, "a policy may be made of at most %d files", FILE_LIMIT);
+    if (load->replay)
+        buffer_add(yaml, reader_counted(load->replay, 4));
+    else if (!file_read(path, CONFIG_FILE_LIMIT, yaml, error))
+        return false;
+    buffer_add_counted(&policy->recipe, buffer_slice(yaml), 4);
+    policy_digest_add(policy, buffer_slice(yaml));
+    return true;
+}
 
 /* A file that two others extend is read once. */
 static const struct policy_file *load_file(struct policy *policy, struct policy_load *load,
                                            const char *path, const char *label,
                                            const struct place *named_at, struct error *error)
 {
-    const char *real_path = path_real(&load->trees, path);
-    for (size_t i = 0; real_path && i < load->file_count; i++)
+    const char *real_path = identify_file(policy, load, path);
+    for (size_t i = 0; i < load->file_count; i++)
         if (strcmp(load->files[i].real_path, real_path) == 0)
             return &load->files[i];
 
     SCOPED_BUFFER yaml = {0};
-    if (load->file_count == FILE_LIMIT)
-        error_set(error, "a policy may be made of at most %d files", FILE_LIMIT);
-    if (load->file_count == FILE_LIMIT || !file_read(path, CONFIG_FILE_LIMIT, &yaml, error)) {
+    if (!read_file(policy, load, path, &yaml, error)) {
         if (named_at)
             place_error(error, named_at, "%s", error->text);
         return NULL;
     }
-    policy_digest_add(policy, buffer_slice(&yaml));
-
     struct policy_file *file = &load->files[load->file_count];
     *file = (struct policy_file){.policy = policy,
                                  .load = load,
                                  .label = label,
-                                 .real_path = real_path ? real_path : path,
+                                 .kind = load->kind,
+                                 .real_path = real_path,
                                  .bit = (uint64_t)1 << load->file_count};
     load->file_count++;
-    *VECTOR_ADD(&policy->arena, &policy->files) =
-        arena_text(&policy->arena, slice_of(file->real_path));
+    *VECTOR_ADD(&policy->arena, &policy->files) = arena_text(&policy->arena, slice_of(real_path));
     const struct node *root = node_parse(&load->trees, arena_text(&policy->arena, slice_of(path)),
                                          buffer_slice(&yaml), error);
-    file->finished = root && node_read_keys(root, POLICY_KEYS, file, error);
+    file->finished = root && read_keys(file, root, error);
     return file->finished ? file : NULL;
 }
 
-bool policy_load(struct policy *policy, const char *path, const char *label, struct error *error)
+bool policy_read_files(struct policy *policy, enum recipe_step kind, const char *path,
+                       const char *label, struct reader *replay, struct error *error)
 {
-    struct policy_load load = {0};
+    struct policy_load load = {kind, replay};
+    buffer_add_number(&policy->recipe, kind, 1);
+    buffer_add_optional(&policy->recipe, label);
+    buffer_add_optional(&policy->recipe, path);
     bool loaded = load_file(policy, &load, path, label, NULL, error) && check_singles(&load, error);
     table_free(&load.singles, NULL);
     table_free(&load.pins, NULL);

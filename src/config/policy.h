@@ -15,7 +15,7 @@
 /* Each layer is judged by itself, so that a later one can only add. */
 enum layer {
     LAYER_OWN,      /* the policy's files */
-    LAYER_ADDED,    /* presets and --allow */
+    LAYER_ADDED,    /* presets, --allow and grants */
     LAYER_FALLBACK, /* --secret, where no other rule matches */
 };
 
@@ -35,6 +35,7 @@ struct rule {
     const struct quota *quota;           /* its `limits`, or NULL */
     unsigned serves;
     const char *hint;
+    uint32_t grant; /* the id of the one that it is part of, or 0 */
 };
 
 /* An entry of `hosts`. */
@@ -99,11 +100,14 @@ struct policy {
     struct run_config run;
     struct detect_config detect;
     struct quota quota;
+    enum { UNLISTED_DENY, UNLISTED_ASK, UNLISTED_LEARN } unlisted;
+    unsigned ask_seconds; /* 0 for the default */
     bool inspect_all;
-    bool secretive;   /* explain: false */
-    text_list files;  /* that it was read from */
-    uint32_t presets; /* that it has, a bit each */
-    char digest[17];  /* changes with any file or flag */
+    bool secretive;       /* explain: false */
+    text_list files;      /* that it was read from */
+    uint32_t presets;     /* that it has, a bit each */
+    char digest[17];      /* changes with any file or flag */
+    struct buffer recipe; /* all that it was made from, for policy_replay() */
 };
 
 /* An empty policy, which allows nothing. */
@@ -114,10 +118,35 @@ void policy_free(struct policy *policy);
 MUST_CHECK bool policy_load(struct policy *policy, const char *path, const char *label,
                             struct error *error);
 
+/* The same for text that came with a request, and so may name no file, variable or command. */
+MUST_CHECK bool policy_load_inline(struct policy *policy, struct slice yaml, struct error *error);
+
+/* The same for a baseline, which can only take away. */
+MUST_CHECK bool policy_load_baseline(struct policy *policy, const char *path, struct error *error);
+
+/* Makes a policy again from its recipe, without reading a file. Returns NULL on failure. */
+struct policy *policy_replay(struct slice recipe, struct error *error);
+
+/* Binds a policy to the baseline that has this recipe. Its own recipe stays as it is. */
+MUST_CHECK bool policy_bind(struct policy *policy, struct slice baseline, struct error *error);
+
+/* Fills an empty policy with a grant: what --allow takes, or one rule as a YAML map. */
+MUST_CHECK bool policy_add_grant(struct policy *policy, uint32_t id, const char *text,
+                                 struct error *error);
+
 /* --allow RULE, or --allow @PRESET */
 MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct error *error);
 /* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
 MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);
+
+/* How the command line gives a policy. */
+struct policy_flags {
+    const char *path; /* may be NULL */
+    text_list allow, secret;
+};
+
+/* Returns NULL on failure. */
+struct policy *policy_from_flags(const struct policy_flags *flags, struct error *error);
 
 /* The findings to which the policy reacts at least that strongly, and those that it has switched
  * off. */

@@ -1,12 +1,24 @@
 /* One file of a policy while it is being read. Private to config/. */
 #pragma once
 
+#include "base/reader.h"
 #include "config/policy.h"
+
+/* A recipe is a row of these, each followed by its inputs. Stored recipes fix their numbers. */
+enum recipe_step {
+    RECIPE_FILES =
+        1, /* label, path; then for each file named, its real path, and if new its text */
+    RECIPE_INLINE = 2,
+    RECIPE_BASELINE = 3,
+    RECIPE_ALLOW = 4, /* the flag's text */
+    RECIPE_SECRET = 5,
+};
 
 struct policy_file {
     struct policy *policy;
     struct policy_load *load;
     const char *label;
+    enum recipe_step kind;
     bool is_preset;
     const char *real_path;
     uint64_t bit;      /* this file, in a set of files */
@@ -14,11 +26,19 @@ struct policy_file {
     bool finished;
 };
 
+/* Takes one of the first three steps. The files come off `replay`, or if that is NULL the disk. */
+MUST_CHECK bool policy_read_files(struct policy *policy, enum recipe_step kind, const char *path,
+                                  const char *label, struct reader *replay, struct error *error);
+
+/* Notes one of the others. */
+void policy_note_flag(struct policy *policy, enum recipe_step step, const char *text);
+
 /* Mixes a file or a flag into the policy's digest. */
 void policy_digest_add(struct policy *policy, struct slice text);
 
 /* Their target is a struct policy_file. */
-node_reader policy_read_allow, policy_read_deny, policy_read_secrets, policy_read_detect;
+node_reader policy_read_allow, policy_read_deny, policy_read_secrets, policy_read_detect,
+    policy_read_run;
 
 /* Adds the rules of the preset called `name`, once. */
 MUST_CHECK bool policy_add_preset(struct policy *policy, const char *name,

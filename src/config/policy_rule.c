@@ -98,6 +98,9 @@ static bool read_quota(void *target, const struct node *value, struct error *err
     struct rule_draft *draft = target;
     struct quota *quota = ARENA_NEW(draft->arena, struct quota);
     draft->rule.quota = quota;
+    SCOPED_BUFFER scope = {0};
+    pattern_format(&scope, &draft->rule.pattern, PORTS_WEB);
+    quota->scope = arena_text(draft->arena, buffer_slice(&scope));
     return only_in_allow(&draft->rule, value, error) &&
            quota_read(draft->arena, value, draft->file, quota, error);
 }
@@ -201,11 +204,33 @@ bool policy_read_deny(void *target, const struct node *value, struct error *erro
 bool policy_add_allow(struct policy *policy, const char *text, struct error *error)
 {
     struct rule rule = {.place = {.file = "--allow"}, .label = "--allow", .layer = LAYER_ADDED};
+    policy_note_flag(policy, RECIPE_ALLOW, text);
     if (text[0] == '@')
         return policy_add_preset(policy, text + 1, &rule.place, error);
     if (!pattern_parse(&policy->arena, text, &rule.place, PORTS_WEB, &rule.pattern, error))
         return false;
     *VECTOR_ADD(&policy->arena, &policy->rules) = rule;
     policy_digest_add(policy, slice_of(text));
+    return true;
+}
+
+bool policy_add_grant(struct policy *policy, uint32_t id, const char *text, struct error *error)
+{
+    SCOPED_ARENA tree = {0};
+    const char *label = arena_printf(&policy->arena, "grant:%08x", id);
+    struct policy_file file = {.policy = policy, .label = label};
+    const struct node *node = &(struct node){NODE_TEXT, {.file = "the rule"}, text};
+    if (text[0] == '{')
+        node = node_parse(&tree, "the rule", slice_of(text), error);
+    if (!node || !(text[0] == '@' ? policy_add_preset(policy, text + 1, &node->place, error)
+                                  : read_rule(&file, node, false, error)))
+        return false;
+    VECTOR_EACH (rule, &policy->rules) {
+        rule->label = label;
+        rule->layer = LAYER_ADDED;
+        rule->grant = id;
+        if (rule->quota)
+            return FAIL(error, "a grant takes no `limits`; give it a time or a number of uses");
+    }
     return true;
 }

@@ -141,8 +141,11 @@ static bool read_secret(void *target, const struct node *value, struct error *er
                        "a secret is named as the variable that holds its mask: letters, digits "
                        "and underscores");
     draft.secret.rule.label = arena_printf(draft.arena, "%s:%u", file->label, key->place.line);
-    return read_entry(&draft, value, KEYS, error) &&
-           policy_read_secret_use(draft.arena, value, &draft.secret, error) &&
+    if (!read_entry(&draft, value, KEYS, error))
+        return false;
+    if (file->kind == RECIPE_INLINE && draft.secret.source.kind != SOURCE_GATEWAY)
+        return FAIL_AT(error, &key->place, "an inline policy may use only `from: {gateway: NAME}`");
+    return policy_read_secret_use(draft.arena, value, &draft.secret, error) &&
            add_secret(file->policy, &draft.secret, error);
 }
 
@@ -173,5 +176,6 @@ bool policy_add_secret(struct policy *policy, const char *text, struct error *er
         *VECTOR_ADD(&policy->arena, &policy->rules) = (struct rule){
             .pattern = *pattern, .place = place, .label = "--secret", .layer = LAYER_FALLBACK};
     policy_digest_add(policy, slice_of(text));
+    policy_note_flag(policy, RECIPE_SECRET, text);
     return add_secret(policy, &draft.secret, error);
 }

@@ -14,6 +14,7 @@ struct quota_limit {
 };
 
 struct quota {
+    const char *scope; /* the rule's hosts and ports, or NULL for the whole sandbox */
     struct quota_limit limits[QUOTA_KINDS];
 };
 

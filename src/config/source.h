@@ -1,6 +1,7 @@
 /* Where a secret's value comes from. Reading these settings runs nothing. */
 #pragma once
 
+#include "base/buffer.h"
 #include "config/node.h"
 
 enum source_kind {
@@ -48,6 +49,10 @@ MUST_CHECK bool source_config_read(struct arena *arena, const struct node *secre
 /* Adds the variables and the files that the source reads, which a sandbox must not. */
 void source_config_list(const struct source_config *source, struct arena *arena,
                         text_list *variables, text_list *files);
+
+/* Appends bytes that are equal for equal settings, and makes a copy from them. */
+void source_config_pack(struct buffer *out, const struct source_config *source);
+struct source_config source_config_unpack(struct arena *arena, struct slice packed);
 
 /* Letters, digits and underscores, not beginning with a digit. */
 bool is_variable_name(struct slice name);

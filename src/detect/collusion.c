@@ -1,10 +1,9 @@
 #include "detect/collusion.h"
 
-#include <stdlib.h>
-
 #include "base/table.h"
+#include "base/token.h"
 
-enum { BUCKET_COUNT = 1 << 14, BUCKET_SIZE = 4 };
+enum { BUCKET_COUNT = 1 << 14, BUCKET_SIZE = 4, WRITER_COUNT = 1 << 14, NAME_LIMIT = 128 };
 
 /* A resource has one for each of its last two writers, so that a writer cannot hide the other. */
 struct mark {
@@ -13,25 +12,34 @@ struct mark {
     uint32_t second;
 };
 
+struct writer {
+    uint32_t sandbox;
+    char name[NAME_LIMIT];
+};
+
+/* Workers write it without locks. A clash can lose or garble one mark, and nothing follows a
+ * pointer. */
 struct collusion {
     struct mark buckets[BUCKET_COUNT][BUCKET_SIZE];
+    struct writer writers[WRITER_COUNT];
 };
 
 struct collusion *collusion_create(void)
 {
-    return NEW(struct collusion);
+    table_hash(SLICE("")); /* so that all who share it hash alike */
+    return memory_shared(sizeof(struct collusion));
 }
 
-void collusion_free(struct collusion *memory)
+static uint32_t hash_of(const char *sandbox)
 {
-    free(memory);
+    return (uint32_t)table_hash(slice_of(sandbox));
 }
 
 /* Resources */
 
 /* A page is the same page whatever is done to it: wiki.cgi?Home, ?id=Home and ?action=edit&id=Home.
  */
-static struct slice find_name_in_query(const form_fields *query)
+static struct slice find_name_in_query(const form_fields *query, bool posts)
 {
     static const char *const KEYS[] = {"id",   "title", "page",  "pagename", "name", "key", "file",
                                        "path", "doc",   "topic", "slug",     "p",    NULL};
@@ -41,23 +49,21 @@ static struct slice find_name_in_query(const form_fields *query)
         VECTOR_EACH (field, query) {
             uint64_t number = 0;
             bool is_paging = (*key)[0] == 'p' && slice_to_number(field->value, 999, &number);
-            if (slice_is_caseless(field->key, *key) && !is_paging)
+            bool is_credential =
+                strcmp(*key, "key") == 0 && (posts || token_seems_in(field->value));
+            if (slice_is_caseless(field->key, *key) && !is_paging && !is_credential)
                 return field->value;
         }
     }
     return SLICE("");
 }
 
-/* Every sandbox POSTs to the same few of these, and that is no meeting. */
+/* Every sandbox POSTs to these and GETs them too, and that is no meeting. */
 static bool is_endpoint(const slice_list *path)
 {
-    static const char *const WORDS[] = {"api",   "rpc",   "graphql", "oauth", "oauth2",
-                                        "token", "login", "search",  "-",     NULL};
-    VECTOR_EACH (segment, path)
-        if (slice_among(*segment, WORDS) ||
-            (segment->size > 1 && segment->data[0] == 'v' && ascii_is_digit(segment->data[1])))
-            return true;
-    return !path->count;
+    static const char *const WORDS[] = {"api",   "rpc",    "graphql", "mcp",   "sse", "token",
+                                        "login", "search", "_search", "query", NULL};
+    return !path->count || slice_among(path->items[path->count - 1], WORDS);
 }
 
 struct touch collusion_touch_of(const struct host *host, const struct intent *intent,
@@ -69,8 +75,11 @@ struct touch collusion_touch_of(const struct host *host, const struct intent *in
     if (is_git && git->endpoint != GIT_DISCOVERY && git->endpoint != GIT_RECEIVE_PACK)
         return (struct touch){0};
     const slice_list *path = is_git ? &git->repository.loose : &intent->path.loose;
-    struct slice name = is_git ? SLICE("git") : find_name_in_query(&intent->query),
-                 method = intent->request->method;
+    struct slice method = intent->request->method;
+    bool posts = slice_is(method, "POST");
+    struct slice name = is_git ? SLICE("git") : find_name_in_query(&intent->query, posts);
+    if (posts && !name.size && is_endpoint(path))
+        return (struct touch){0};
 
     SCOPED_BUFFER resource = {0};
     buffer_add(&resource, host_name(host));
@@ -85,7 +94,7 @@ struct touch collusion_touch_of(const struct host *host, const struct intent *in
     if ((slice_among(method, READS) && !is_writing_get) ||
         (intent->body_read && intent->graphql == GRAPHQL_QUERY))
         touch.kind = TOUCH_READS;
-    else if (slice_is(method, "POST") && (is_git || (!name.size && is_endpoint(path))))
+    else if (posts && (is_git || !name.size))
         touch.kind = TOUCH_CALLS;
     return touch;
 }
@@ -97,10 +106,15 @@ static size_t bucket_of(uint64_t resource)
     return (resource >> 1) % BUCKET_COUNT;
 }
 
-void collusion_note(struct collusion *memory, struct touch touch, uint32_t sandbox, int64_t now)
+void collusion_note(struct collusion *memory, struct touch touch, const char *name, int64_t now)
 {
     if (!touch.resource || touch.kind == TOUCH_READS)
         return;
+    uint32_t sandbox = hash_of(name);
+    struct writer *writer = &memory->writers[sandbox % WRITER_COUNT];
+    *writer = (struct writer){sandbox};
+    memcpy(writer->name, name, strnlen(name, NAME_LIMIT));
+
     struct mark *bucket = memory->buckets[bucket_of(touch.resource)], *oldest = bucket,
                 *oldest_here = NULL;
     size_t writers = 0;
@@ -118,17 +132,19 @@ void collusion_note(struct collusion *memory, struct touch touch, uint32_t sandb
         (struct mark){touch.resource, sandbox, (uint32_t)(now / 1000)};
 }
 
-bool collusion_find(const struct collusion *memory, struct touch touch, uint32_t sandbox,
-                    uint32_t *writer, int64_t *when)
+const char *collusion_find(const struct collusion *memory, struct touch touch, const char *name,
+                           struct arena *arena, int64_t *when)
 {
     const struct mark *bucket = memory->buckets[bucket_of(touch.resource)], *newest = NULL;
     for (size_t i = 0; touch.resource && touch.kind != TOUCH_CALLS && i < BUCKET_SIZE; i++)
-        if (bucket[i].resource == touch.resource && bucket[i].sandbox != sandbox &&
+        if (bucket[i].resource == touch.resource && bucket[i].sandbox != hash_of(name) &&
             (!newest || bucket[i].second > newest->second))
             newest = &bucket[i];
-    if (newest) {
-        *writer = newest->sandbox;
-        *when = 1000 * (int64_t)newest->second;
-    }
-    return newest != NULL;
+    if (!newest)
+        return NULL;
+    const struct writer *writer = &memory->writers[newest->sandbox % WRITER_COUNT];
+    *when = 1000 * (int64_t)newest->second;
+    return writer->sandbox == newest->sandbox
+               ? arena_printf(arena, "%.*s", NAME_LIMIT, writer->name)
+               : "(forgotten)";
 }

@@ -10,8 +10,8 @@
 
 struct collusion;
 
+/* Processes that are forked from here on share it. It is never freed. */
 struct collusion *collusion_create(void);
-void collusion_free(struct collusion *memory);
 
 /* What a request does to which resource. A resource of 0 means none. */
 struct touch {
@@ -27,8 +27,8 @@ struct touch collusion_touch_of(const struct host *host, const struct intent *in
                                 bool is_writing_get);
 
 /* Notes a request that succeeded. `now` is in milliseconds. */
-void collusion_note(struct collusion *memory, struct touch touch, uint32_t sandbox, int64_t now);
+void collusion_note(struct collusion *memory, struct touch touch, const char *name, int64_t now);
 
-/* Finds another sandbox that has written the resource, and when. */
-bool collusion_find(const struct collusion *memory, struct touch touch, uint32_t sandbox,
-                    uint32_t *writer, int64_t *when);
+/* Returns the name of another sandbox that has written the resource, or NULL. It also says when. */
+const char *collusion_find(const struct collusion *memory, struct touch touch, const char *name,
+                           struct arena *arena, int64_t *when);

@@ -11,6 +11,7 @@ struct hosts_file {
 
 struct hosts_change {
     bool changed;
+    bool unread;     /* for the caller: there is more of the file */
     text_list lines; /* that were added, without comments; at most a screenful */
     size_t more;
     struct host name; /* of the first of them */

@@ -31,24 +31,26 @@ static bool begins_url(struct slice text)
 static void search_field(struct arena *arena, handed_urls *urls, const struct form_field *field)
 {
     static const char *const NOT_FETCHED[] = {
-        "q",          "query",   "search*",     "text",   "*redirect*", "*return*",
-        "*callback*", "*refer*", "ref",         "next",   "continue",   "state",
-        "origin",     "*scope*", "aud*",        "iss*",   "resource",   "service",
-        "utm_*",      "*_id",    "*namespace*", "*_type", NULL};
-    static const char *const FETCHED[] = {"url", "uri", "u", "*_url", "target", "fetch", NULL};
+        "q",       "query",    "search*",    "text",     "*redirect*", "*return*", "*callback*",
+        "*refer*", "ref",      "next",       "continue", "state",      "origin",   "*scope*",
+        "aud*",    "iss*",     "resource",   "service",  "utm_*",      "*_id",     "*namespace*",
+        "*_type",  "*schema*", "identifier", "system",   "profile",    NULL};
+    static const char *const FETCHED[] = {"url", "uri", "u", "*_url", "fetch", NULL};
     SCOPED_BUFFER decoded = {0};
     struct slice value = slice_trim(field->value), host, rest;
     if (slice_glob_caseless(SLICE("http*%3a*"), slice_head(value, strlen("https%3a"))))
         value = percent_decoded(arena, value);
     if (slice_starts_with(value, "aHR0c") && decode_base64(&decoded, value)) /* "http" */
         value = arena_copy(arena, buffer_slice(&decoded));
+    slice_drop_prefix(&value, "//");
     slice_split(value, '/', &host, &rest);
 
     if (begins_url(value) && !key_is_like(field->key, NOT_FETCHED))
         add_url(arena, urls, field->key.size ? field->key : SLICE("the query"), value);
     else if (begins_url(field->key))
         add_url(arena, urls, SLICE("the query"), field->key);
-    else if (rest.size && slice_glob(SLICE("*.*"), host) && host.data[0] != '.' &&
+    else if ((rest.size || slice_is_caseless(field->key, "url")) &&
+             slice_glob(SLICE("*.*"), host) && host.data[0] != '.' &&
              key_is_like(field->key, FETCHED))
         add_url(arena, urls, field->key,
                 slice_of(arena_printf(arena, "https://%.*s", SLICE_ARGS(value))));
@@ -58,6 +60,9 @@ static void search_field(struct arena *arena, handed_urls *urls, const struct fo
 static void search_path(struct arena *arena, handed_urls *urls, const struct intent *intent)
 {
     const slice_list *path = &intent->path.loose;
+    VECTOR_EACH (segment, path)
+        if (slice_starts_with(*segment, "aHR0c"))
+            search_field(arena, urls, &(struct form_field){SLICE("the path"), *segment});
     size_t i = 0;
     while (i + 1 < path->count &&
            !slice_among(path->items[i], (const char *const[]){"http:", "https:", NULL}))

@@ -10,6 +10,7 @@ enum { IDLE_MS = 10000 };
 
 struct dns_tcp_client {
     LIST_ENTRY(dns_tcp_client) link;
+    struct dns_clients *clients;
     struct stream *stream;
     struct timer deadline;
     struct dns_job job;
@@ -22,6 +23,7 @@ static void hang_up(struct dns_tcp_client *client, enum stream_end how)
     timer_stop(&client->deadline);
     stream_close(client->stream, how);
     LIST_REMOVE(client, link);
+    client->clients->connection_count--;
     free(client);
 }
 
@@ -65,7 +67,7 @@ static void on_wake(void *context)
     }
 }
 
-void dns_tcp_accept(struct dns_tcp_clients *clients, struct view *view, int fd,
+void dns_tcp_accept(struct dns_clients *clients, struct view *view, int fd,
                     const struct endpoint *peer)
 {
     struct dns_tcp_client *client = NEW(struct dns_tcp_client);
@@ -73,12 +75,15 @@ void dns_tcp_accept(struct dns_tcp_clients *clients, struct view *view, int fd,
     client->stream = stream_adopt(fd, on_wake, client);
     timer_init(&client->deadline, on_deadline, client);
     timer_start(&client->deadline, IDLE_MS);
-    LIST_INSERT_HEAD(clients, client, link);
+    LIST_INSERT_HEAD(&clients->connections, client, link);
+    client->clients = clients;
+    clients->connection_count++;
 }
 
-void dns_tcp_close_all(struct dns_tcp_clients *clients)
+void dns_tcp_close_all(struct dns_clients *clients)
 {
-    for (struct dns_tcp_client *client = LIST_FIRST(clients), *next; client; client = next) {
+    for (struct dns_tcp_client *client = LIST_FIRST(&clients->connections), *next; client;
+         client = next) {
         next = LIST_NEXT(client, link);
         hang_up(client, STREAM_BROKEN);
     }

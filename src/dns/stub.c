@@ -127,7 +127,7 @@ static bool is_search_guess(const struct dns_job *job)
     return false;
 }
 
-/* The parent proxy resolves, so the sandbox needs only something to connect to. */
+/* No real address may be asked for, so the sandbox gets only something to connect to. */
 static void make_up(struct dns_job *job)
 {
     if (is_search_guess(job)) {
@@ -140,6 +140,14 @@ static void make_up(struct dns_job *job)
         job,
         (struct dns_reply){.addresses = {&address, job->query.type == DNS_A}, .ttl = FIXED_TTL},
         NULL, NULL);
+}
+
+/* An operator is asked once the connection comes, when its port is known. */
+static void invite(struct dns_job *job)
+{
+    static const struct rule ASKING = {{PATTERN_WILDCARD, "*"}, .label = "unlisted: ask"};
+    job->decision = (struct decision){REASON_ALLOWED, &ASKING};
+    make_up(job);
 }
 
 static void resolve(struct dns_job *job)
@@ -211,6 +219,10 @@ void dns_job_start(struct dns_job *job, struct slice packet)
         fail(job, REASON_UNKNOWN_SENDER, DNS_REFUSED, NULL);
     else if (host_is_localhost(&job->host))
         answer_localhost(job);
+    else if (job->decision.asks && !record_type(job))
+        invite(job);
+    else if (job->decision.reason == REASON_UNRECORDED)
+        fail(job, REASON_UNRECORDED, DNS_SERVFAIL, NULL);
     else if (job->decision.reason == REASON_UNLISTED_TYPE)
         fail(job, REASON_UNLISTED_TYPE, DNS_NOERROR, NULL);
     else if (!decision_allows(&job->decision))

@@ -5,15 +5,18 @@
 /* Of one address's names, how many are tried. A wildcard rule lets a sandbox make thousands. */
 enum { GUESS_LIMIT = 64 };
 
-void view_init(struct view *view, const struct rules *rules, const struct guard *guard,
-               const struct parent_config *parent, struct audit_source audit,
-               struct dns_resolver *resolver)
+void view_init(struct view *view, const struct guard *guard, const struct parent_config *parent,
+               struct dns_resolver *resolver, const bool *unrecorded)
 {
-    *view = (struct view){.rules = rules, .guard = guard, .parent = parent, .audit = audit};
+    *view = (struct view){.guard = guard, .parent = parent, .unrecorded = unrecorded};
     dns_cache_init(&view->cache, resolver);
     dns_issued_init(&view->issued);
-    if (!rules)
-        return;
+}
+
+void view_set_rules(struct view *view, const struct rules *rules, grant_list grants)
+{
+    view->rules = rules;
+    view->grants = grants;
     view->meters.quota = &rules_policy(rules)->quota;
     /* A sandbox knows these without asking, from its own hosts file. */
     VECTOR_EACH (pin, &rules_policy(rules)->pins)
@@ -29,13 +32,22 @@ void view_free(struct view *view)
     meters_free(&view->meters);
 }
 
+struct decision view_judge(const struct view *view, const struct query *query)
+{
+    struct query granted = *query;
+    granted.grants = &view->grants;
+    return rules_decide(view->rules, view->guard, &granted);
+}
+
 struct decision view_decide(const struct view *view, const struct query *query)
 {
     if (!view->rules)
         return (struct decision){.reason = REASON_UNKNOWN_SENDER};
     if (view->quarantined)
         return (struct decision){.reason = REASON_QUARANTINED};
-    return rules_decide(view->rules, view->guard, query);
+    if (*view->unrecorded)
+        return (struct decision){.reason = REASON_UNRECORDED};
+    return view_judge(view, query);
 }
 
 bool view_blocks(const struct view *view, enum finding finding)

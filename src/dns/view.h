@@ -17,16 +17,23 @@ struct view {
     int64_t restarted_at; /* if an earlier gateway has answered its look-ups; otherwise 0 */
     struct dns_tunnel names;
     struct meters meters;
+    grant_list grants;
     bool quarantined;
+    const bool *unrecorded; /* nothing new may pass, since the record cannot be written */
 };
 
-/* It borrows all its arguments. */
-void view_init(struct view *view, const struct rules *rules, const struct guard *guard,
-               const struct parent_config *parent, struct audit_source audit,
-               struct dns_resolver *resolver);
+/* It borrows all its arguments, and has no rules yet. */
+void view_init(struct view *view, const struct guard *guard, const struct parent_config *parent,
+               struct dns_resolver *resolver, const bool *unrecorded);
 void view_free(struct view *view);
 
+/* Borrows these too. What it has issued and counted stays. */
+void view_set_rules(struct view *view, const struct rules *rules, grant_list grants);
+
 /* rules_decide(), for this sandbox. */
+struct decision view_judge(const struct view *view, const struct query *query);
+
+/* The same for anything new, which the sandbox's state or the gateway's may refuse outright. */
 struct decision view_decide(const struct view *view, const struct query *query);
 
 /* Whether the policy has the finding refused. */

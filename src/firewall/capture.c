@@ -87,10 +87,15 @@ static void add_reject_chain(struct nft *nft, const char *chain)
     nft_reject(nft, false);
 }
 
-bool capture_install(const struct policy *policy, const struct guard *guard, struct error *error)
+bool capture_install(const struct policy *policy, const struct guard *guard, bool replaces,
+                     struct error *error)
 {
     struct nft nft;
     nft_begin(&nft);
+    if (replaces) {
+        nft_delete_table(&nft);
+        nft_add_table(&nft);
+    }
     add_sets(&nft, policy, guard);
     add_capture_chain(&nft, "capture");
     add_reject_chain(&nft, "confine");

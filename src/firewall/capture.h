@@ -13,6 +13,6 @@ enum {
  * offline. */
 extern const struct address CAPTURE_ADDRESS_V4, CAPTURE_ADDRESS_V6;
 
-/* The table dies with the namespace, and is never removed before that. */
+/* The table dies with the namespace. One that `replaces` another takes some milliseconds more. */
 MUST_CHECK bool capture_install(const struct policy *policy, const struct guard *guard,
-                                struct error *error);
+                                bool replaces, struct error *error);

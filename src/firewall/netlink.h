@@ -1,4 +1,4 @@
-/* A batch of netlink requests, sent at once, each of which must be acknowledged. */
+/* A batch of netlink requests, sent at once, and the kernel's answers. */
 #pragma once
 
 #include <libmnl/libmnl.h>
@@ -24,3 +24,15 @@ int netlink_open(int protocol);
 
 /* Sends and empties the batch. On failure errno is the first error. */
 MUST_CHECK bool netlink_send(int fd, struct netlink_batch *batch);
+
+typedef void netlink_reader(void *context, const struct nlmsghdr *message);
+
+/* The same, for requests that are answered with data. EINTR means that a dump met a change. */
+MUST_CHECK bool netlink_ask(int fd, struct netlink_batch *batch, netlink_reader *read,
+                            void *context);
+
+/* Reads every message that is waiting. Returns false if some were lost. */
+bool netlink_drain(int fd, netlink_reader *read, void *context);
+
+/* The payload of the first attribute of this type, which is empty if there is none. */
+struct slice netlink_attribute(struct slice attributes, uint16_t type);

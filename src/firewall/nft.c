@@ -2,237 +2,227 @@
 
 #include <libnftnl/chain.h>
 #include <libnftnl/common.h>
-#include <libnftnl/expr.h>
-#include <libnftnl/rule.h>
 #include <libnftnl/set.h>
-#include <libnftnl/table.h>
+#include <libnftnl/udata.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
 
 #include "base/file.h"
 
-#define TABLE "exitgate"
-
 /* A list of elements has a 16-bit length. */
-enum { ELEMENTS_PER_MESSAGE = 1000, PORT_OFFSET = 2 };
+enum { ELEMENT_LIST_LIMIT = 48 * 1024 };
+
+/* How nft describes keys to itself, so that it can list a set. */
+enum { TYPE_BITS = 6, HOST_ORDER = 1, NETWORK_ORDER = 2 };
 
 static const struct {
-    uint32_t size;
-    uint32_t type;   /* as nft numbers them, so that it can list the set */
-    uint32_t offset; /* of the destination address in the header */
-    uint8_t family;
+    uint8_t size, type, order;
 } KEYS[] = {
-    [NFT_KEY_IPV4] = {4, 7, 16, NFPROTO_IPV4},
-    [NFT_KEY_IPV6] = {16, 8, 24, NFPROTO_IPV6},
-    [NFT_KEY_PORT] = {2, 13},
+    [NFT_KEY_IPV4] = {4, 7, NETWORK_ORDER},         [NFT_KEY_IPV6] = {16, 8, NETWORK_ORDER},
+    [NFT_KEY_PORT] = {2, 13, NETWORK_ORDER},        [NFT_KEY_INTERFACE] = {16, 41, HOST_ORDER},
+    [NFT_KEY_MARK] = {4, 19, HOST_ORDER},           [NFT_KEY_USER] = {4, 24, HOST_ORDER},
+    [NFT_KEY_FAMILY] = {1, 2, NETWORK_ORDER},       [NFT_KEY_PROTOCOL] = {1, 12, NETWORK_ORDER},
+    [NFT_KEY_ICMPV6_TYPE] = {1, 29, NETWORK_ORDER},
 };
 
-static struct nlmsghdr *begin_message(struct nft *nft, uint16_t type, uint16_t flags)
+static void end_elements(struct nft *nft)
 {
-    return nftnl_nlmsg_build_hdr(netlink_reserve(&nft->batch), type, NFPROTO_INET,
-                                 NLM_F_CREATE | NLM_F_ACK | flags, 0);
+    if (!nft->elements)
+        return;
+    mnl_attr_nest_end(nft->elements, nft->element_list);
+    netlink_commit(&nft->batch, nft->elements);
+    nft->elements = NULL;
+}
+
+struct nlmsghdr *nft_message(struct nft *nft, uint16_t type, uint16_t flags)
+{
+    end_elements(nft);
+    return nftnl_nlmsg_build_hdr(netlink_reserve(&nft->batch), type, nft->family, flags, 0);
+}
+
+void nft_begin_empty(struct nft *nft)
+{
+    *nft = (struct nft){0};
+    netlink_commit(&nft->batch, nftnl_batch_begin(netlink_reserve(&nft->batch), 0));
 }
 
 void nft_begin(struct nft *nft)
 {
-    *nft = (struct nft){0};
-    netlink_commit(&nft->batch, nftnl_batch_begin(netlink_reserve(&nft->batch), 0));
-    struct nftnl_table *table = memory_checked(nftnl_table_alloc());
-    nftnl_table_set_str(table, NFTNL_TABLE_NAME, TABLE);
-    struct nlmsghdr *message = begin_message(nft, NFT_MSG_NEWTABLE, 0);
-    nftnl_table_nlmsg_build_payload(message, table);
-    netlink_commit(&nft->batch, message);
-    nftnl_table_free(table);
+    nft_begin_empty(nft);
+    nft_use_table(nft, NFPROTO_INET, "exitgate");
+    nft_add_table(nft);
+}
+
+bool nft_send(struct nft *nft, int fd)
+{
+    end_elements(nft);
+    netlink_commit(&nft->batch, nftnl_batch_end(netlink_reserve(&nft->batch), 0));
+    return netlink_send(fd, &nft->batch);
+}
+
+bool nft_rehearse(struct nft *nft, int fd)
+{
+    end_elements(nft);
+    return netlink_send(fd, &nft->batch);
 }
 
 bool nft_commit(struct nft *nft)
 {
-    netlink_commit(&nft->batch, nftnl_batch_end(netlink_reserve(&nft->batch), 0));
     SCOPED_FD fd = netlink_open(NETLINK_NETFILTER);
     if (fd < 0)
         buffer_free(&nft->batch.bytes);
-    return fd >= 0 && netlink_send(fd, &nft->batch);
+    return fd >= 0 && nft_send(nft, fd);
+}
+
+void nft_use_table(struct nft *nft, uint8_t family, const char *name)
+{
+    end_elements(nft);
+    nft->family = family;
+    nft->table = name;
+}
+
+/*
+ * The kernel reports every failure unasked. Only tables are acknowledged, since a reply to each
+ * message of a large transaction would overflow the socket.
+ */
+static void add_table_message(struct nft *nft, uint16_t type, uint16_t flags)
+{
+    struct nlmsghdr *message = nft_message(nft, type, NLM_F_ACK | flags);
+    mnl_attr_put_strz(message, NFTA_TABLE_NAME, nft->table);
+    netlink_commit(&nft->batch, message);
+}
+
+void nft_add_table(struct nft *nft)
+{
+    add_table_message(nft, NFT_MSG_NEWTABLE, NLM_F_CREATE);
+}
+
+void nft_delete_table(struct nft *nft)
+{
+    nft_add_table(nft);
+    add_table_message(nft, NFT_MSG_DELTABLE, 0);
 }
 
 void nft_chain(struct nft *nft, const char *name, const char *type, uint32_t hook, int priority,
                uint32_t policy)
 {
     struct nftnl_chain *chain = memory_checked(nftnl_chain_alloc());
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
+    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, nft->table);
     nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
-    nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
-    struct nlmsghdr *message = begin_message(nft, NFT_MSG_NEWCHAIN, 0);
+    if (type) {
+        nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
+        nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
+        nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
+        nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
+    }
+    struct nlmsghdr *message = nft_message(nft, NFT_MSG_NEWCHAIN, NLM_F_CREATE);
     nftnl_chain_nlmsg_build_payload(message, chain);
     netlink_commit(&nft->batch, message);
     nftnl_chain_free(chain);
 }
 
-static struct nftnl_set *name_set(const char *name)
+void nft_plain_chain(struct nft *nft, const char *name)
 {
-    struct nftnl_set *set = memory_checked(nftnl_set_alloc());
-    nftnl_set_set_str(set, NFTNL_SET_TABLE, TABLE);
-    nftnl_set_set_str(set, NFTNL_SET_NAME, name);
-    return set;
+    nft_chain(nft, name, NULL, 0, 0, 0);
 }
 
-/* Takes an even number of edges off the front, or all that are left. */
-static void add_elements(struct nft *nft, const char *name, uint32_t key_size, struct slice *edges)
+static void describe_key(struct nftnl_set *set, const struct nft_shape *shape)
 {
-    struct nftnl_set *set = name_set(name);
-    for (size_t i = 0; i < ELEMENTS_PER_MESSAGE && edges->size; i++) {
-        struct nftnl_set_elem *element = memory_checked(nftnl_set_elem_alloc());
-        nftnl_set_elem_set(element, NFTNL_SET_ELEM_KEY, edges->data, key_size);
-        if (i % 2)
-            nftnl_set_elem_set_u32(element, NFTNL_SET_ELEM_FLAGS, NFT_SET_ELEM_INTERVAL_END);
-        nftnl_set_elem_add(set, element);
-        *edges = slice_skip(*edges, key_size);
+    uint32_t type = KEYS[shape->key].type, size = KEYS[shape->key].size;
+    if (shape->second) {
+        type = type << TYPE_BITS | KEYS[shape->second].type;
+        size = NFT_PADDED(size) + NFT_PADDED(KEYS[shape->second].size);
     }
-    struct nlmsghdr *message = begin_message(nft, NFT_MSG_NEWSETELEM, 0);
-    nftnl_set_elems_nlmsg_build_payload(message, set);
+    nftnl_set_set_u32(set, NFTNL_SET_KEY_TYPE, type);
+    nftnl_set_set_u32(set, NFTNL_SET_KEY_LEN, size);
+    if (shape->second && shape->intervals) {
+        const uint8_t sizes[NFT_REG32_COUNT] = {KEYS[shape->key].size, KEYS[shape->second].size};
+        nftnl_set_set_data(set, NFTNL_SET_DESC_CONCAT, sizes, sizeof sizes);
+    }
+}
+
+static void describe_orders(struct nftnl_set *set, const struct nft_shape *shape)
+{
+    struct nftnl_udata_buf *notes = memory_checked(nftnl_udata_buf_alloc(NFT_USERDATA_MAXLEN));
+    if (!shape->second)
+        nftnl_udata_put_u32(notes, NFTNL_UDATA_SET_KEYBYTEORDER, KEYS[shape->key].order);
+    nftnl_udata_put_u32(notes, NFTNL_UDATA_SET_DATABYTEORDER, KEYS[shape->value].order);
+    nftnl_set_set_data(set, NFTNL_SET_USERDATA, nftnl_udata_buf_data(notes),
+                       nftnl_udata_buf_len(notes));
+    nftnl_udata_buf_free(notes);
+}
+
+void nft_set(struct nft *nft, const struct nft_shape *shape)
+{
+    struct nftnl_set *set = memory_checked(nftnl_set_alloc());
+    nftnl_set_set_str(set, NFTNL_SET_TABLE, nft->table);
+    nftnl_set_set_str(set, NFTNL_SET_NAME, shape->name);
+    nftnl_set_set_u32(set, NFTNL_SET_ID, ++nft->set_count);
+    uint32_t flags = shape->value ? NFT_SET_MAP : 0;
+    if (shape->intervals)
+        flags |= shape->second ? NFT_SET_INTERVAL | NFT_SET_CONCAT : NFT_SET_INTERVAL;
+    nftnl_set_set_u32(set, NFTNL_SET_FLAGS, flags);
+    describe_key(set, shape);
+    describe_orders(set, shape);
+    if (shape->value) {
+        nftnl_set_set_u32(set, NFTNL_SET_DATA_TYPE, KEYS[shape->value].type);
+        nftnl_set_set_u32(set, NFTNL_SET_DATA_LEN, KEYS[shape->value].size);
+    }
+    struct nlmsghdr *message = nft_message(nft, NFT_MSG_NEWSET, NLM_F_CREATE);
+    nftnl_set_nlmsg_build_payload(message, set);
     netlink_commit(&nft->batch, message);
     nftnl_set_free(set);
+}
+
+static void put_data(struct nlmsghdr *message, uint16_t type, struct slice data)
+{
+    if (!data.size)
+        return;
+    struct nlattr *nest = mnl_attr_nest_start(message, type);
+    mnl_attr_put(message, NFTA_DATA_VALUE, data.size, data.data);
+    mnl_attr_nest_end(message, nest);
+}
+
+/* Neighbouring changes to one set share a message. An interval's end stays with its start. */
+static void change_element(struct nft *nft, uint16_t type, const char *set,
+                           const struct nft_element *element)
+{
+    struct nlmsghdr *message = nft->elements;
+    if (!message || NFNL_MSG_TYPE(message->nlmsg_type) != type || nft->element_set != set ||
+        (message->nlmsg_len > ELEMENT_LIST_LIMIT && !element->ends_interval)) {
+        message = nft_message(nft, type, type == NFT_MSG_NEWSETELEM ? NLM_F_CREATE : 0);
+        mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_TABLE, nft->table);
+        mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_SET, set);
+        nft->element_list = mnl_attr_nest_start(message, NFTA_SET_ELEM_LIST_ELEMENTS);
+        nft->elements = message;
+        nft->element_set = set;
+    }
+    struct nlattr *nest = mnl_attr_nest_start(message, NFTA_LIST_ELEM);
+    put_data(message, NFTA_SET_ELEM_KEY, element->key);
+    put_data(message, NFTA_SET_ELEM_KEY_END, element->last);
+    if (type == NFT_MSG_NEWSETELEM)
+        put_data(message, NFTA_SET_ELEM_DATA, element->value);
+    if (element->ends_interval)
+        mnl_attr_put_u32(message, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_INTERVAL_END));
+    mnl_attr_nest_end(message, nest);
+}
+
+void nft_add_element(struct nft *nft, const char *set, const struct nft_element *element)
+{
+    change_element(nft, NFT_MSG_NEWSETELEM, set, element);
+}
+
+void nft_delete_element(struct nft *nft, const char *set, const struct nft_element *element)
+{
+    change_element(nft, NFT_MSG_DELSETELEM, set, element);
 }
 
 void nft_interval_set(struct nft *nft, const char *name, enum nft_key key, struct slice edges)
 {
-    struct nftnl_set *set = name_set(name);
-    nftnl_set_set_u32(set, NFTNL_SET_ID, ++nft->set_count);
-    nftnl_set_set_u32(set, NFTNL_SET_FLAGS, NFT_SET_INTERVAL);
-    nftnl_set_set_u32(set, NFTNL_SET_KEY_TYPE, KEYS[key].type);
-    nftnl_set_set_u32(set, NFTNL_SET_KEY_LEN, KEYS[key].size);
-    struct nlmsghdr *message = begin_message(nft, NFT_MSG_NEWSET, 0);
-    nftnl_set_nlmsg_build_payload(message, set);
-    netlink_commit(&nft->batch, message);
-    nftnl_set_free(set);
-    while (edges.size)
-        add_elements(nft, name, KEYS[key].size, &edges);
-}
-
-void nft_rule(struct nft *nft, const char *chain)
-{
-    nft->rule = memory_checked(nftnl_rule_alloc());
-    nftnl_rule_set_str(nft->rule, NFTNL_RULE_TABLE, TABLE);
-    nftnl_rule_set_str(nft->rule, NFTNL_RULE_CHAIN, chain);
-}
-
-static struct nftnl_expr *add_expression(struct nft *nft, const char *kind)
-{
-    struct nftnl_expr *expression = memory_checked(nftnl_expr_alloc(kind));
-    nftnl_rule_add_expr(nft->rule, expression);
-    return expression;
-}
-
-static void end_rule(struct nft *nft)
-{
-    struct nlmsghdr *message = begin_message(nft, NFT_MSG_NEWRULE, NLM_F_APPEND);
-    nftnl_rule_nlmsg_build_payload(message, nft->rule);
-    netlink_commit(&nft->batch, message);
-    nftnl_rule_free(nft->rule);
-    nft->rule = NULL;
-}
-
-static void load_payload(struct nft *nft, uint32_t header, uint32_t offset, size_t size)
-{
-    struct nftnl_expr *payload = add_expression(nft, "payload");
-    nftnl_expr_set_u32(payload, NFTNL_EXPR_PAYLOAD_BASE, header);
-    nftnl_expr_set_u32(payload, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
-    nftnl_expr_set_u32(payload, NFTNL_EXPR_PAYLOAD_LEN, (uint32_t)size);
-    nftnl_expr_set_u32(payload, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
-}
-
-static void require_equal(struct nft *nft, struct slice value)
-{
-    struct nftnl_expr *compare = add_expression(nft, "cmp");
-    nftnl_expr_set_u32(compare, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
-    nftnl_expr_set_u32(compare, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
-    nftnl_expr_set(compare, NFTNL_EXPR_CMP_DATA, value.data, (uint32_t)value.size);
-}
-
-static void require_member(struct nft *nft, const char *set)
-{
-    struct nftnl_expr *lookup = add_expression(nft, "lookup");
-    nftnl_expr_set_u32(lookup, NFTNL_EXPR_LOOKUP_SREG, NFT_REG_1);
-    nftnl_expr_set_str(lookup, NFTNL_EXPR_LOOKUP_SET, set);
-}
-
-static void match_meta(struct nft *nft, uint32_t key, uint8_t value)
-{
-    struct nftnl_expr *meta = add_expression(nft, "meta");
-    nftnl_expr_set_u32(meta, NFTNL_EXPR_META_KEY, key);
-    nftnl_expr_set_u32(meta, NFTNL_EXPR_META_DREG, NFT_REG_1);
-    require_equal(nft, slice_make(&value, 1));
-}
-
-void nft_match_protocol(struct nft *nft, uint8_t protocol)
-{
-    match_meta(nft, NFT_META_L4PROTO, protocol);
-}
-
-void nft_match_port(struct nft *nft, uint16_t port)
-{
-    port = htons(port);
-    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, PORT_OFFSET, sizeof port);
-    require_equal(nft, slice_make(&port, sizeof port));
-}
-
-void nft_match_port_in(struct nft *nft, const char *set)
-{
-    load_payload(nft, NFT_PAYLOAD_TRANSPORT_HEADER, PORT_OFFSET, sizeof(uint16_t));
-    require_member(nft, set);
-}
-
-static void load_destination(struct nft *nft, enum nft_key family, size_t size)
-{
-    match_meta(nft, NFT_META_NFPROTO, KEYS[family].family);
-    load_payload(nft, NFT_PAYLOAD_NETWORK_HEADER, KEYS[family].offset, size);
-}
-
-void nft_match_destination(struct nft *nft, const struct range *range)
-{
-    struct slice prefix = address_bytes(&range->first);
-    prefix.size -= (128U - range->prefix) / 8;
-    load_destination(nft, address_is_v4(&range->first) ? NFT_KEY_IPV4 : NFT_KEY_IPV6, prefix.size);
-    require_equal(nft, prefix);
-}
-
-void nft_match_destination_in(struct nft *nft, enum nft_key family, const char *set)
-{
-    load_destination(nft, family, KEYS[family].size);
-    require_member(nft, set);
-}
-
-void nft_accept(struct nft *nft)
-{
-    struct nftnl_expr *verdict = add_expression(nft, "immediate");
-    nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
-    nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_VERDICT, NF_ACCEPT);
-    end_rule(nft);
-}
-
-void nft_redirect(struct nft *nft, uint16_t port)
-{
-    struct nftnl_expr *value = add_expression(nft, "immediate");
-    nftnl_expr_set_u32(value, NFTNL_EXPR_IMM_DREG, NFT_REG_1);
-    nftnl_expr_set_u16(value, NFTNL_EXPR_IMM_DATA, htons(port));
-    nftnl_expr_set_u32(add_expression(nft, "redir"), NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1);
-    end_rule(nft);
-}
-
-void nft_log(struct nft *nft, uint16_t group)
-{
-    nftnl_expr_set_u16(add_expression(nft, "log"), NFTNL_EXPR_LOG_GROUP, group);
-    end_rule(nft);
-}
-
-void nft_reject(struct nft *nft, bool tcp_reset)
-{
-    struct nftnl_expr *reject = add_expression(nft, "reject");
-    nftnl_expr_set_u32(reject, NFTNL_EXPR_REJECT_TYPE,
-                       tcp_reset ? NFT_REJECT_TCP_RST : NFT_REJECT_ICMPX_UNREACH);
-    nftnl_expr_set_u8(reject, NFTNL_EXPR_REJECT_CODE,
-                      tcp_reset ? 0 : NFT_REJECT_ICMPX_ADMIN_PROHIBITED);
-    end_rule(nft);
+    nft_set(nft, &(struct nft_shape){name, key, .intervals = true});
+    size_t size = KEYS[key].size;
+    for (bool ends = false; edges.size; edges = slice_skip(edges, size), ends = !ends)
+        nft_add_element(nft, name,
+                        &(struct nft_element){slice_head(edges, size), .ends_interval = ends});
 }

@@ -6,22 +6,23 @@
 
 #include "base/file.h"
 #include "base/reader.h"
-#include "firewall/netlink.h"
+#include "firewall/nft_read.h"
 
 enum { COPIED_SIZE = 128, QUEUE_SIZE = 4 * 1024 * 1024, TCP_SYN = 0x02 };
 
-int packet_log_open(void)
+static int open_group(uint16_t group)
 {
     SCOPED_FD fd = netlink_open(NETLINK_NETFILTER);
     if (fd < 0)
         return -1;
     int room = QUEUE_SIZE;
-    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof room);
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room) != 0)
+        setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &room, sizeof room);
 
     struct netlink_batch batch = {0};
     struct nlmsghdr *message = netlink_begin(&batch, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0,
                                              sizeof(struct nfgenmsg));
-    ((struct nfgenmsg *)mnl_nlmsg_get_payload(message))->res_id = htons(PACKET_LOG_GROUP);
+    ((struct nfgenmsg *)mnl_nlmsg_get_payload(message))->res_id = htons(group);
     struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
     struct nfulnl_msg_config_mode mode = {htonl(COPIED_SIZE), NFULNL_COPY_PACKET};
     mnl_attr_put(message, NFULA_CFG_CMD, sizeof command, &command);
@@ -29,6 +30,16 @@ int packet_log_open(void)
     mnl_attr_put_u32(message, NFULA_CFG_QTHRESH, htonl(1)); /* report each at once */
     netlink_commit(&batch, message);
     return netlink_send(fd, &batch) ? file_release(&fd) : -1;
+}
+
+int packet_log_open(void)
+{
+    return open_group(PACKET_LOG_GROUP);
+}
+
+int packet_log_open_router(void)
+{
+    return open_group(PACKET_LOG_ROUTER_GROUP);
 }
 
 static const char *protocol_name(uint8_t protocol)
@@ -74,12 +85,16 @@ bool packet_parse(struct slice bytes, struct packet *packet)
     return protocol != IPPROTO_TCP || reader_u8(&reader) & TCP_SYN;
 }
 
-static int find_payload(const struct nlattr *attribute, void *context)
+static bool read_packet(const struct nlmsghdr *message, struct packet *packet)
 {
-    if (mnl_attr_get_type(attribute) == NFULA_PAYLOAD)
-        *(struct slice *)context =
-            slice_make(mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute));
-    return MNL_CB_OK;
+    struct slice attributes = nft_attributes(message);
+    if (message->nlmsg_type != (NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_PACKET) ||
+        !packet_parse(netlink_attribute(attributes, NFULA_PAYLOAD), packet))
+        return false;
+    uint32_t mark = nft_number(attributes, NFULA_MARK);
+    if ((mark & PACKET_MARK_TAG_BITS) == PACKET_MARK_TAG)
+        packet->capture_port = (uint16_t)mark;
+    return true;
 }
 
 bool packet_log_read(int fd, void (*callback)(void *context, const struct packet *packet),
@@ -92,11 +107,8 @@ bool packet_log_read(int fd, void (*callback)(void *context, const struct packet
     int left = (int)size;
     for (const struct nlmsghdr *message = (void *)report; mnl_nlmsg_ok(message, left);
          message = mnl_nlmsg_next(message, &left)) {
-        struct slice payload = {0};
         struct packet packet;
-        if (message->nlmsg_type == (NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_PACKET))
-            mnl_attr_parse(message, sizeof(struct nfgenmsg), find_payload, &payload);
-        if (packet_parse(payload, &packet))
+        if (read_packet(message, &packet))
             callback(context, &packet);
     }
     return size > 0;

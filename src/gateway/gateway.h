@@ -1,43 +1,48 @@
-/*
- * What the supervisor and its worker both know: the settings, and each sandbox's compiled policy.
- *
- * It is complete before the worker is forked, and holds nothing secret until after that.
- */
+/* A gateway's settings and compiled policies. It holds nothing secret, and `check` has one too. */
 #pragma once
 
-#include "broker/credential.h"
 #include "config/gateway_file.h"
-#include "jail/environment.h"
-#include "rules/rules.h"
+#include "rules/shelf.h"
 
-struct sandbox {
-    const struct sandbox_config *config;
-    struct rules *rules;
-    credential_list credentials; /* one for each of the policy's secrets, filled in later */
-    int64_t restarted_at;        /* in the worker: see struct view */
-    bool quarantined;            /* in the supervisor */
+/* What policies are loaded against. A reload replaces it. */
+struct edition {
+    struct gateway_config *config;
+    struct buffer baseline; /* its recipe, or empty */
 };
 
 struct gateway {
     struct arena arena;
-    struct gateway_config *config;
+    struct gateway_config *config; /* as it was at the start */
+    struct edition edition;
     struct guard guard;
     struct buffer roots; /* PEM */
-    VECTOR(struct sandbox) sandboxes;
+    struct shelf shelf;
+
+    /* The one sandbox that the command line gives, if it has a name. */
+    struct sandbox_config lone;
+    struct policy_flags lone_policy;
 };
 
 /* Reads the gateway file, or takes the defaults if `path` is NULL. Free it even after a failure. */
 MUST_CHECK bool gateway_open(struct gateway *gateway, const char *path, struct error *error);
 void gateway_free(struct gateway *gateway);
 
-/* Takes over `policy`, and borrows `config`. */
-MUST_CHECK bool gateway_add_sandbox(struct gateway *gateway, const struct sandbox_config *config,
-                                    struct policy *policy, struct error *error);
+/* Reads the file again. Free the edition even after a failure. */
+MUST_CHECK bool gateway_read_again(const struct gateway *gateway, struct edition *fresh,
+                                   struct error *error);
+void gateway_free_edition(const struct gateway *gateway, struct edition *edition);
 
-void sandbox_export_masks(const struct sandbox *sandbox, struct environment *environment);
+/* Takes over `policy`, which may be NULL after a failure. Returns NULL if it does not fit the
+ * edition. */
+struct rulebook *gateway_shelve(struct gateway *gateway, const struct edition *edition,
+                                struct policy *policy, struct error *error);
 
-/* Says on stderr what the policies' authors should hear. */
-void gateway_say_warnings(const struct gateway *gateway);
+/* Whose source a secret has: the gateway file's, or its own. NULL if there is none. */
+const struct secret_config *gateway_find_lender(const struct edition *edition,
+                                                const struct secret_config *secret);
 
-/* Tells the guard where the gateway file has the gateway listen. */
-void gateway_guard_listeners(struct gateway *gateway);
+/* Says on stderr what the policy's author should hear. */
+void gateway_say_warnings(const struct rulebook *book);
+
+/* Tells the guard where the gateway file has the gateway listen, for all or for each sandbox. */
+void gateway_guard_listeners(struct gateway *gateway, bool of_sandboxes);

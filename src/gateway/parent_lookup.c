@@ -24,10 +24,10 @@ static void read_search_list(struct arena *arena, text_list *search)
 bool parent_look_up(struct gateway_config *config, struct error *error)
 {
     struct parent_config *parent = &config->upstream.parent;
-    if (!parent->port)
-        return true;
     if (!parent->search.count)
         read_search_list(&config->arena, &parent->search);
+    if (!parent->port)
+        return true;
     if (config->upstream.dns.count && !parent->host.is_address && !host_is_localhost(&parent->host))
         return true;
 

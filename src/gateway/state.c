@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "http/message.h"
 
 enum { STATE_FILE_LIMIT = 64 * 1024, EXPIRY_WARNING_DAYS = 30 };
 
@@ -35,37 +34,16 @@ const char *state_java_store_path(struct arena *arena, const char *state)
     return arena_printf(arena, "%s/bundle.jks", state);
 }
 
-const char *state_environment_path(struct arena *arena, const char *state, const char *sandbox)
+const char *state_lone_folder(struct arena *arena, const char *state)
 {
-    return arena_printf(arena, "%s/private/sandboxes/%s/environment", state, sandbox);
+    return arena_printf(arena, "%s/private/lone", state);
 }
 
-const char *state_control_path(struct arena *arena, const struct gateway_config *config)
+const char *state_own_path(struct arena *arena, const char *state, const char *lone,
+                           const char *ending)
 {
-    return config->control ? config->control
-                           : arena_printf(arena, "%s/private/control.sock", config->state);
-}
-
-static const char *quarantine_path(struct arena *arena, const char *state, const char *sandbox)
-{
-    return arena_printf(arena, "%s/private/sandboxes/%s/quarantine", state, sandbox);
-}
-
-bool state_is_quarantined(const char *state, const char *sandbox)
-{
-    SCOPED_ARENA arena = {0};
-    return access(quarantine_path(&arena, state, sandbox), F_OK) == 0 || errno != ENOENT;
-}
-
-bool state_set_quarantined(const char *state, const char *sandbox, bool quarantined,
-                           struct error *error)
-{
-    SCOPED_ARENA arena = {0};
-    const char *path = quarantine_path(&arena, state, sandbox);
-    if (quarantined)
-        return file_make_folders(path_folder(&arena, path), 0700, error) &&
-               file_replace(path, SLICE(""), 0600, error);
-    return unlink(path) == 0 || errno == ENOENT || FAIL(error, "cannot remove %s: %m", path);
+    return lone ? arena_printf(arena, "%s/%s.%s", state_lone_folder(arena, state), lone, ending)
+                : arena_printf(arena, "%s/private/gateway.%s", state, ending);
 }
 
 int state_lock(const char *state, struct error *error)
@@ -147,28 +125,5 @@ bool state_load_mask_key(const char *state, struct mask_key *key, struct error *
     if (buffer_size(&bytes) != sizeof key->bytes)
         return FAIL(error, "%s is damaged: a mask key is %zu bytes", path, sizeof key->bytes);
     memcpy(key->bytes, buffer_slice(&bytes).data, sizeof key->bytes);
-    return true;
-}
-
-bool state_load_mask(const char *state, const struct mask_key *key, const char *sandbox,
-                     struct credential *credential, const struct secret *real, struct arena *arena,
-                     struct error *error)
-{
-    const char *name = credential->config->name;
-    const char *path = arena_printf(arena, "%s/private/sandboxes/%s/%s.mask", state, sandbox, name);
-    SCOPED_BUFFER mask = {0};
-    const struct mask_shape *shape =
-        mask_fixed_shape(credential->config, credential_signs(credential));
-    if (shape)
-        mask_derive_in_shape(&mask, key, sandbox, name, shape);
-    else
-        mask_derive(&mask, key, sandbox, name, real);
-    if (!shape && !read_or_keep(path, &mask, error))
-        return false;
-    struct slice text = slice_trim(buffer_slice(&mask));
-    if (text.size < MASK_SHORTEST || text.size > 2 * (size_t)SECRET_LIMIT ||
-        !http_is_field_text(text))
-        return FAIL(error, "%s is damaged; remove it to derive the mask again", path);
-    credential_set_mask(credential, arena_text(arena, text));
     return true;
 }

@@ -1,76 +1,102 @@
 /*
- * The process that holds what is precious: the secrets' sources, the CA's key and the record's
- * file. It reads no byte from a sandbox, and trusts its worker only as far as protocol.h allows.
+ * The process that holds what is precious: the secrets' sources, the CA's key, the record's file,
+ * the firewall and the list of sandboxes. It reads no byte from a sandbox, and trusts its workers
+ * only as far as worker/protocol.h allows.
  */
 #pragma once
 
-#include "audit/record_file.h"
 #include "broker/authority.h"
+#include "broker/mask.h"
+#include "config/directory.h"
 #include "gateway/alerts.h"
-#include "gateway/gateway.h"
-#include "gateway/protocol.h"
-#include "gateway/supply.h"
-#include "io/outbox.h"
+#include "gateway/crew.h"
+#include "gateway/doorways.h"
+#include "gateway/journal.h"
+#include "gateway/store.h"
+#include "gateway/systemd.h"
 
-struct supervisor {
-    struct gateway *gateway;
-    struct record_file record;
-    struct alerts alerts;
-    struct authority *authority; /* the caller sets it, and the supervisor frees it */
-    VECTOR(struct supply *) supplies;
-    struct table supply_table; /* by the address of the secret's settings */
-    bool shares_files;         /* with its sandbox, which can change them as it can */
-
-    pid_t worker; /* 0 once it has ended */
-    int link;
-    struct watch link_watch;
-    struct outbox outbox;
-    struct timer patience;
-    bool stopping, failed;
-    loop_callback *on_end; /* the worker has ended, whether or not it was told to */
-    /* The caller sets this. The worker has settled a quarantine; `cause` is a finding's name, or
-     * NULL. */
-    void (*on_quarantine)(void *context, uint32_t sandbox, const char *cause);
+/* For `run`, `attach` or `serve`. `prepare` may be NULL. */
+struct supervisor_hooks {
+    loop_callback *on_end; /* the workers have ended, whether or not they were told to */
+    void (*on_quarantine)(void *context, struct sandbox *sandbox, const char *cause);
+    /* Before it has this definition and these grants. False keeps it as it is. */
+    bool (*prepare)(void *context, const struct definition *definition, const grant_list *grants,
+                    struct error *error);
     void *context;
 };
 
+struct supervisor {
+    struct gateway *gateway;
+    struct supervisor_hooks hooks;
+    struct systemd systemd;
+    int64_t started_at;   /* by clock_wall_milliseconds() */
+    bool has_one_sandbox; /* and can have no other */
+    bool shares_files;    /* with that sandbox, which can change them as it can */
+
+    /* The caller opens these, and the supervisor frees them. */
+    struct journal *journal;
+    struct store *store; /* NULL under `run` */
+    struct authority *authority;
+    struct mask_key mask_key;
+
+    struct crew crew;
+    struct alerts alerts;
+    struct supplies supplies;
+    struct router *router; /* NULL until it is needed */
+    struct doorways shared, capturing;
+
+    struct directory directory;
+    struct table by_id, permits;
+    TAILQ_HEAD(, sandbox) sandboxes;
+    TAILQ_HEAD(, approval) approvals;
+    uint32_t last_id;
+
+    TAILQ_HEAD(, order) orders;
+    struct timer order_timer;
+    /* Whoever follows the record. */
+    void (*on_records)(void *context, struct slice records);
+    void *records_context;
+};
+
 /* Call supervisor_free() from here on, whatever fails. */
-void supervisor_init(struct supervisor *supervisor, struct gateway *gateway, loop_callback *on_end,
-                     void *context);
+void supervisor_init(struct supervisor *supervisor, struct gateway *gateway,
+                     struct supervisor_hooks hooks);
 void supervisor_free(struct supervisor *supervisor);
 
-/* Forks the worker and opens the loop. Nothing secret may have been read yet. */
-MUST_CHECK bool supervisor_fork_worker(struct supervisor *supervisor, bool notices,
-                                       struct error *error);
-MUST_CHECK bool supervisor_await_worker(struct supervisor *supervisor, struct error *error);
+/* Forks the workers, opens the loop and starts the journal. Nothing secret may have been read yet.
+ */
+MUST_CHECK bool supervisor_hire(struct supervisor *supervisor, bool notices, struct error *error);
 
-/* Gives a credential its mask. `real` is the value at hand. */
-typedef bool supervisor_masker(void *context, const struct sandbox *sandbox,
-                               struct credential *credential, const struct secret *real,
-                               struct error *error);
+/* Stops listening, and gives open connections that long. `on_end` follows. */
+void supervisor_stop(struct supervisor *supervisor, unsigned seconds);
 
-/* After supplies_open(). Credentials go first, so that no request is served without them. */
-MUST_CHECK bool supervisor_send_credentials(struct supervisor *supervisor, supervisor_masker *mask,
-                                            void *context, struct error *error);
+/* What keeps it from serving, or NULL. */
+const char *supervisor_problem(const struct supervisor *supervisor);
 
-/* Takes over `fd`, which may be -1. */
-void supervisor_tell(struct supervisor *supervisor, enum supervisor_message type,
-                     const struct buffer *body, int fd);
+struct census {
+    size_t quarantined, approvals, failing_secrets, connections;
+};
 
-/* Takes over `fd`. */
-void supervisor_send_socket(struct supervisor *supervisor, uint32_t sandbox, enum socket_role role,
-                            int fd);
-
-/* Takes over `copy`. */
-void supervisor_send_hosts_file(struct supervisor *supervisor, uint32_t sandbox,
-                                enum hosts_sighting sighting, int copy);
-
-/* `on_quarantine` follows. `by` is for the record, and empty for none. */
-void supervisor_send_quarantine(struct supervisor *supervisor, uint32_t sandbox, bool quarantined,
-                                const char *by);
+struct census supervisor_census(const struct supervisor *supervisor);
 
 /* Appends what sandboxes should trust: the roots, and the gateway's CA. */
 void supervisor_write_bundle(const struct supervisor *supervisor, struct buffer *out);
 
-/* Has the worker write its last records and end. `on_end` follows. */
-void supervisor_stop(struct supervisor *supervisor);
+/* shelf_return(), which also lets the workers forget the book. */
+void supervisor_return_book(struct supervisor *supervisor, struct rulebook *book);
+
+/* An `admin` record. Zeroed fields are left out. */
+struct deed {
+    const char *action, *by;
+    const char *rule, *detail;
+    enum reason refusal; /* 0 if it is none */
+    struct query query;
+};
+
+/* `definition` is NULL for a deed that concerns the whole gateway. */
+void supervisor_record(struct supervisor *supervisor, const struct definition *definition,
+                       const struct deed *deed);
+
+/* requests.c: for struct crew_hooks. */
+bool supervisor_take_request(void *context, unsigned worker, const struct message *message,
+                             struct error *error);

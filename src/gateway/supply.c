@@ -1,13 +1,13 @@
 #include "gateway/supply.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "broker/credential.h"
+#include "gateway/order.h"
 #include "gateway/state.h"
-#include "gateway/supervisor.h"
 
 enum {
     SECOND = 1000,
@@ -16,6 +16,7 @@ enum {
     VAULT_REFRESH_MS = 60 * SECOND,
     LONGEST_LEAD_MS = 300 * SECOND, /* before a value expires, or a quarter of its life */
     LONGEST_RETRY_MS = 60 * SECOND,
+    SIDE_BY_SIDE = 16, /* first fetches */
     LONGEST_TIMER_MS = 24 * 3600 * SECOND,
 };
 
@@ -26,49 +27,56 @@ static int64_t least(int64_t a, int64_t b)
 
 static unsigned timeout_of(const struct supply *supply)
 {
-    unsigned seconds = supply->config->source.timeout_seconds;
+    unsigned seconds = supply->config.source.timeout_seconds;
     return seconds ? seconds * SECOND : USUAL_TIMEOUT_MS;
 }
 
-struct supply *supply_of(const struct supervisor *supervisor, const struct secret_config *lender)
+const struct secret *supply_value(const struct supply *supply)
 {
-    return table_get(&supervisor->supply_table, slice_make(&lender, sizeof(void *)));
+    return supply->value_count ? supply->values[(supply->value_count - 1) % SUPPLY_HISTORY] : NULL;
 }
 
-/* Telling the worker */
+/* Telling the workers */
 
-static void add_time(struct buffer *out, int64_t time)
+static void tell(struct lease *lease, bool changed)
 {
-    buffer_add_number(out, (uint32_t)(time >> 32), 4);
-    buffer_add_number(out, (uint32_t)time, 4);
-}
-
-void supply_announce(const struct supply *supply, bool with_value)
-{
+    const struct supply *supply = lease->supply;
     int64_t now = clock_milliseconds();
-    int64_t fresh_until = supply->first_file          ? now + FILE_FRESH_MS
-                          : supply->valid_until > now ? supply->valid_until
-                          : supply->retry_at > now    ? supply->retry_at
-                                                      : CREDENTIAL_FOREVER;
-    VECTOR_EACH (borrower, &supply->borrowers) {
-        const struct sandbox *sandbox =
-            &supply->supervisor->gateway->sandboxes.items[borrower->sandbox];
-        SCOPED_BUFFER body = {.secret = true};
-        buffer_add_number(&body, borrower->sandbox, 4);
-        buffer_add_number(&body, borrower->index, 2);
-        add_time(&body, supply->valid_until);
-        add_time(&body, fresh_until);
-        buffer_add_counted(&body, slice_of(sandbox->credentials.items[borrower->index].mask), 2);
-        buffer_add_counted(&body, with_value ? secret_reveal(supply->value) : SLICE(""), 2);
-        supervisor_tell(supply->supervisor, SUPERVISOR_CREDENTIAL, &body, -1);
-    }
+    bool can_renew = supply->valid_until > now || source_runs_program(&supply->config.source);
+    int64_t fresh_until = supply->first_file ? now + FILE_FRESH_MS
+                          : supply->valid_until <= now && supply->retry_at > now ? supply->retry_at
+                          : can_renew ? supply->valid_until
+                                      : CREDENTIAL_FOREVER;
+    size_t count =
+        lease->holds_value ? changed : (size_t)least((int64_t)supply->value_count, SUPPLY_HISTORY);
+    SCOPED_BUFFER body = sandbox_message(lease->definition->sandbox);
+    buffer_add_number(&body, supply->id, 4);
+    buffer_add_long(&body, supply->valid_until);
+    buffer_add_long(&body, fresh_until);
+    buffer_add_number(&body, !lease->holds_value, 1);
+    for (size_t i = supply->value_count - count; i < supply->value_count; i++)
+        buffer_add_counted(&body, secret_reveal(supply->values[i % SUPPLY_HISTORY]), 2);
+    sandbox_tell(lease->definition->sandbox, SUPERVISOR_CREDENTIAL, &body, -1);
+    lease->holds_value = true;
+    lease->waits = false;
+}
+
+/* Those that hold an unchanged value ask when they need to. */
+static void announce(struct supply *supply, bool changed)
+{
+    struct lease *lease;
+    LIST_FOREACH (lease, &supply->leases, link)
+        if (lease->waits || (changed && lease->holds_value))
+            tell(lease, changed);
 }
 
 /* Fetching */
 
+static void conclude_start(struct supply *supply, const struct error *error);
+
 static void schedule(struct supply *supply, int64_t lifetime_ms)
 {
-    const struct source_config *source = &supply->config->source;
+    const struct source_config *source = &supply->config.source;
     int64_t wait = source->refresh_seconds ? (int64_t)source->refresh_seconds * SECOND : INT64_MAX;
     if (!source->refresh_seconds && source->kind == SOURCE_HELPER && !lifetime_ms &&
         strcmp(source->name, "vault") == 0)
@@ -82,10 +90,12 @@ static void schedule(struct supply *supply, int64_t lifetime_ms)
 /* Returns whether the value is a new one. */
 static bool keep(struct supply *supply, struct fetched fetched)
 {
-    bool changed =
-        !supply->value || !slice_equal(secret_reveal(supply->value), secret_reveal(fetched.value));
-    secret_free(supply->value);
-    supply->value = fetched.value;
+    const struct secret *last = supply_value(supply);
+    bool changed = !last || !slice_equal(secret_reveal(last), secret_reveal(fetched.value));
+    struct secret **slot = &supply->values[(supply->value_count - !changed) % SUPPLY_HISTORY];
+    secret_free(*slot);
+    *slot = fetched.value;
+    supply->value_count += changed;
     supply->valid_until =
         fetched.lifetime_ms ? clock_milliseconds() + fetched.lifetime_ms : CREDENTIAL_FOREVER;
     supply->failures = 0;
@@ -93,35 +103,32 @@ static bool keep(struct supply *supply, struct fetched fetched)
     return changed;
 }
 
-static void blame(const struct supply *supply, struct error *error)
-{
-    place_error(error, &supply->config->place, "secret %s: %s",
-                secret_config_shown_name(supply->config), error->text);
-}
-
 static void conclude(struct supply *supply, bool fetched_well, struct fetched fetched,
                      struct error *error)
 {
-    if (fetched_well) {
-        supply_announce(supply, keep(supply, fetched));
-        return;
+    if (fetched_well)
+        announce(supply, keep(supply, fetched));
+    else
+        place_error(error, &supply->config.place, "secret %s: %s",
+                    secret_config_shown_name(&supply->config), error->text);
+    if (supply->state == SUPPLY_STARTING) {
+        conclude_start(supply, fetched_well ? NULL : error);
+    } else if (!fetched_well) {
+        int64_t wait = least((int64_t)SECOND << least(supply->failures, 16), LONGEST_RETRY_MS);
+        supply->retry_at = clock_milliseconds() + SECOND;
+        if (source_runs_program(&supply->config.source))
+            timer_start(&supply->timer, (unsigned)wait);
+        if (supply->failures++ == 0)
+            say("warning: %s; its last value serves until it expires", error->text);
+        announce(supply, false);
     }
-    int64_t wait = least((int64_t)SECOND << least(supply->failures, 16), LONGEST_RETRY_MS);
-    supply->retry_at = clock_milliseconds() + SECOND;
-    if (source_runs_program(&supply->config->source))
-        timer_start(&supply->timer, (unsigned)wait);
-    blame(supply, error);
-    if (supply->failures++ == 0)
-        say("warning: %s; its last value serves until it expires", error->text);
-    supply_announce(supply, false);
 }
 
 static bool start_child(struct supply *supply, struct error *error)
 {
     SCOPED_ARENA arena = {0};
     const struct gateway_config *config = supply->supervisor->gateway->config;
-    supply->started_at = clock_milliseconds();
-    return source_start(&supply->config->source, &config->upstream,
+    return source_start(&supply->config.source, &config->upstream,
                         state_tokens_folder(&arena, config->state), &supply->child, error);
 }
 
@@ -132,8 +139,8 @@ static void on_child_end(void *context)
     struct error error;
     watch_set(&supply->child_watch, false);
     timer_stop(&supply->timer);
-    bool fetched_well =
-        source_finish(&supply->config->source, &supply->child, supply->value, &fetched, &error);
+    bool fetched_well = source_finish(&supply->config.source, &supply->child, supply_value(supply),
+                                      &fetched, &error);
     conclude(supply, fetched_well, fetched, &error);
 }
 
@@ -158,7 +165,7 @@ static void on_timer(void *context)
 static bool may_read_again(const struct supply *supply, struct error *error)
 {
     SCOPED_ARENA arena = {0};
-    const char *path = supply->config->source.name, *real = path_real(&arena, path);
+    const char *path = supply->config.source.name, *real = path_real(&arena, path);
     struct stat status;
     if (!real || stat(real, &status) != 0 || !S_ISREG(status.st_mode))
         return FAIL(error, "%s is no longer a file", path);
@@ -172,90 +179,105 @@ static bool may_read_again(const struct supply *supply, struct error *error)
                 path);
 }
 
-void supply_refresh(struct supply *supply)
+void supply_refresh(struct lease *lease)
 {
+    struct supply *supply = lease->supply;
     int64_t now = clock_milliseconds();
     struct fetched fetched = {0};
     struct error error;
+    lease->waits = true;
     if (supply->first_file) {
-        bool read = may_read_again(supply, &error) && source_read(supply->config, &fetched, &error);
+        bool read =
+            may_read_again(supply, &error) && source_read(&supply->config, &fetched, &error);
         conclude(supply, read, fetched, &error);
-    } else if (now < supply->valid_until || now < supply->retry_at ||
-               !source_runs_program(&supply->config->source)) {
-        supply_announce(supply, false);
+    } else if (!lease->holds_value || now < supply->valid_until || now < supply->retry_at ||
+               !source_runs_program(&supply->config.source)) {
+        tell(lease, false);
     } else if (!supply->child.pid) {
         on_timer(supply);
     }
 }
 
+/* The first fetch */
+
+static void begin(struct supply *supply)
+{
+    const struct source_config *source = &supply->config.source;
+    struct fetched fetched = {0};
+    struct error error;
+    struct stat status;
+    supply->state = SUPPLY_STARTING;
+    supply->supervisor->supplies.starting++;
+    timer_init(&supply->timer, on_timer, supply);
+    if (source_runs_program(source)) {
+        on_timer(supply);
+        return;
+    }
+    bool read = source_read(&supply->config, &fetched, &error);
+    if (read && source->kind == SOURCE_FILE && stat(source->name, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        supply->first_file = path_real(&supply->arena, source->name);
+    conclude(supply, read, fetched, &error);
+}
+
+static void conclude_start(struct supply *supply, const struct error *error)
+{
+    supply->state = error ? SUPPLY_FAILED : SUPPLY_READY;
+    supply->problem = error ? arena_text(&supply->arena, slice_of(error->text)) : NULL;
+    supply->supervisor->supplies.starting--;
+    orders_advance_soon(supply->supervisor);
+}
+
+void supply_start(struct supply *supply)
+{
+    if (supply->state == SUPPLY_IDLE && (supply->supervisor->supplies.starting < SIDE_BY_SIDE ||
+                                         !source_runs_program(&supply->config.source)))
+        begin(supply);
+}
+
 /* Life */
 
-static void subscribe(struct supervisor *supervisor, const struct credential *credential,
-                      struct borrower borrower)
+void supply_lease(struct supervisor *supervisor, const struct secret_config *lender,
+                  struct lease *lease)
 {
-    struct arena *arena = &supervisor->gateway->arena;
-    struct supply *supply = supply_of(supervisor, credential->lender);
+    struct supplies *supplies = &supervisor->supplies;
+    SCOPED_BUFFER settings = {0};
+    source_config_pack(&settings, &lender->source);
+    struct supply *supply = table_get(&supplies->by_settings, buffer_slice(&settings));
     if (!supply) {
-        supply = *VECTOR_ADD(arena, &supervisor->supplies) = ARENA_NEW(arena, struct supply);
-        *supply = (struct supply){supervisor, credential->lender};
-        timer_init(&supply->timer, on_timer, supply);
-        table_put(&supervisor->supply_table, slice_make(&supply->config, sizeof(void *)), supply);
+        supply = NEW(struct supply);
+        *supply = (struct supply){supervisor, ++supplies->last_id};
+        struct arena *arena = &supply->arena;
+        supply->settings = arena_copy(arena, buffer_slice(&settings));
+        supply->config =
+            (struct secret_config){arena_text(arena, slice_of(lender->name)), lender->place,
+                                   .source = source_config_unpack(arena, supply->settings)};
+        supply->config.place.file = arena_text(arena, slice_of(lender->place.file));
+        table_put(&supplies->by_settings, supply->settings, supply);
     }
-    *VECTOR_ADD(arena, &supply->borrowers) = borrower;
+    lease->supply = supply;
+    LIST_INSERT_HEAD(&supply->leases, lease, link);
 }
 
-static bool fetch_first(struct supply *supply, struct error *error)
+void supply_release(struct lease *lease)
 {
-    const struct source_config *source = &supply->config->source;
-    struct fetched fetched;
-    struct stat status;
-    if (source_runs_program(source)) {
-        int64_t left = supply->started_at + timeout_of(supply) - clock_milliseconds();
-        poll(&(struct pollfd){supply->child.ended, POLLIN}, 1,
-             left < 0 ? 0 : (int)least(left, LONGEST_TIMER_MS));
-    }
-    if (!(source_runs_program(source) ? source_finish(source, &supply->child, NULL, &fetched, error)
-                                      : source_read(supply->config, &fetched, error)))
-        return false;
-    if (source->kind == SOURCE_FILE && stat(source->name, &status) == 0 && S_ISREG(status.st_mode))
-        supply->first_file = path_real(&supply->supervisor->gateway->arena, source->name);
-    keep(supply, fetched);
-    return true;
-}
-
-bool supplies_open(struct supervisor *supervisor, struct error *error)
-{
-    enum { SIDE_BY_SIDE = 16 };
-    const struct gateway *gateway = supervisor->gateway;
-    for (uint32_t i = 0; i < gateway->sandboxes.count; i++)
-        for (size_t j = 0; j < gateway->sandboxes.items[i].credentials.count; j++)
-            subscribe(supervisor, &gateway->sandboxes.items[i].credentials.items[j],
-                      (struct borrower){i, (uint16_t)j});
-
-    for (size_t started = 0, done = 0; done < supervisor->supplies.count;) {
-        bool starting = started < supervisor->supplies.count && started < done + SIDE_BY_SIDE;
-        struct supply *supply = supervisor->supplies.items[starting ? started++ : done++];
-        bool well =
-            starting ? !source_runs_program(&supply->config->source) || start_child(supply, error)
-                     : fetch_first(supply, error);
-        if (!well) {
-            blame(supply, error);
-            return false;
-        }
-    }
-    return true;
-}
-
-void supplies_close(struct supervisor *supervisor)
-{
-    VECTOR_EACH (item, &supervisor->supplies) {
-        struct supply *supply = *item;
-        watch_set(&supply->child_watch, false);
+    struct supply *supply = lease->supply;
+    LIST_REMOVE(lease, link);
+    if (!LIST_EMPTY(&supply->leases))
+        return;
+    if (supply->state == SUPPLY_STARTING)
+        conclude_start(supply, NULL);
+    if (supply->state != SUPPLY_IDLE)
         timer_stop(&supply->timer);
-        if (supply->child.pid)
-            child_finish(&supply->child, NULL, NULL);
-        secret_free(supply->value);
-    }
-    supervisor->supplies.count = 0;
-    table_free(&supervisor->supply_table, NULL);
+    watch_set(&supply->child_watch, false);
+    /* While the gateway runs, nothing may wait out a child's grace. */
+    if (supply->child.pid && !supply->supervisor->crew.stopping)
+        child_hurry(&supply->child);
+    if (supply->child.pid)
+        child_finish(&supply->child, NULL, NULL);
+    for (size_t i = 0; i < SUPPLY_HISTORY; i++)
+        secret_free(supply->values[i]);
+    table_remove(&supply->supervisor->supplies.by_settings, supply->settings);
+    arena_free(&supply->arena);
+    free(supply);
 }

@@ -38,8 +38,7 @@ bool settings_only(json_t *settings, const char *const *keys, struct error *erro
 {
     const char *key;
     const json_t *value;
-    json_object_foreach(settings, key, value)
-    {
+    json_object_foreach (settings, key, value) {
         const char *const *known = keys;
         while (*known && strcmp(*known, key) != 0)
             known++;

@@ -31,3 +31,20 @@ struct slice url_query(struct slice target)
 {
     return slice_skip(target, url_path(target).size + 1);
 }
+
+void url_blank_logins(struct buffer *out, struct slice text)
+{
+    for (const char *scheme_end;
+         text.size && (scheme_end = memmem(text.data, text.size, ":/", 2));) {
+        size_t start = (size_t)(scheme_end - text.data) + 2;
+        start += start < text.size && text.data[start] == '/';
+        buffer_add(out, slice_head(text, start));
+        text = slice_skip(text, start);
+        struct slice authority, path;
+        slice_split(text, '/', &authority, &path);
+        const char *at = memrchr(authority.data, '@', authority.size);
+        buffer_add_text(out, at ? "REDACTED" : "");
+        text = slice_skip(text, at ? (size_t)(at - text.data) : 0);
+    }
+    buffer_add(out, text);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/buffer.h"
 
 struct url {
     bool https;
@@ -20,3 +21,6 @@ static inline uint16_t url_default_port(bool https)
 /* The two parts of a request target. */
 struct slice url_path(struct slice target);
 struct slice url_query(struct slice target);
+
+/* Appends a path or the like, without the login of any URL that is inside it. */
+void url_blank_logins(struct buffer *out, struct slice text);

@@ -5,6 +5,15 @@
 
 enum { PAUSE_MS = 100 };
 
+static bool starved;
+
+bool listener_take_starved(void)
+{
+    bool was = starved;
+    starved = false;
+    return was;
+}
+
 static bool accept_one(struct listener *listener)
 {
     union socket_address address = {0};
@@ -14,6 +23,7 @@ static bool accept_one(struct listener *listener)
         struct endpoint peer = endpoint_from_socket(&address.any);
         listener->accepted(listener->context, fd, &peer);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+        starved = true;
         watch_set(&listener->watch, false);
         timer_start(&listener->pause, PAUSE_MS);
     }
@@ -41,10 +51,14 @@ void listener_start(struct listener *listener, int fd, listener_callback *accept
     watch_set(&listener->watch, true);
 }
 
-void listener_stop(struct listener *listener)
+void listener_drain(struct listener *listener)
 {
     for (int i = 0; i < SOMAXCONN && accept_one(listener); i++)
         continue;
+}
+
+void listener_stop(struct listener *listener)
+{
     watch_set(&listener->watch, false);
     timer_stop(&listener->pause);
     close(listener->fd);

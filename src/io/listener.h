@@ -17,5 +17,10 @@ struct listener {
 
 /* Takes over a listening socket. */
 void listener_start(struct listener *listener, int fd, listener_callback *accepted, void *context);
-/* Accepts what is still waiting, and closes the socket. */
+/* Accepts what is still waiting. */
+void listener_drain(struct listener *listener);
+/* Closes the socket. */
 void listener_stop(struct listener *listener);
+
+/* Whether any has run out of descriptors since this was last asked. */
+bool listener_take_starved(void);

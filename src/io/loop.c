@@ -1,5 +1,6 @@
 #include "io/loop.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 
 static struct event_base *base;
@@ -17,6 +18,11 @@ void loop_open(void)
 void loop_run(void)
 {
     event_base_loop(base, EVLOOP_NO_EXIT_ON_EMPTY);
+}
+
+void loop_turn(void)
+{
+    event_base_loop(base, EVLOOP_ONCE);
 }
 
 void loop_stop(void)
@@ -75,6 +81,15 @@ void timer_start(struct timer *timer, unsigned milliseconds)
         event_del(&timer->event);
         event_active(&timer->event, EV_TIMEOUT, 0);
     }
+}
+
+bool timer_start_towards(struct timer *timer, int64_t wall_milliseconds)
+{
+    enum { STEP_MS = 10000 };
+    int64_t left = wall_milliseconds - clock_wall_milliseconds();
+    if (left > 0)
+        timer_start(timer, left < STEP_MS ? (unsigned)left : STEP_MS);
+    return left > 0;
 }
 
 bool timer_running(const struct timer *timer)

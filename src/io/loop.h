@@ -26,6 +26,8 @@ void loop_open(void);
 /* Runs until loop_stop(). */
 void loop_run(void);
 void loop_stop(void);
+/* Runs until something has happened. */
+void loop_turn(void);
 void loop_close(void);
 
 /* `what` is EV_READ or EV_WRITE. Once set, the callback runs for as long as `fd` is ready. */
@@ -35,5 +37,10 @@ void watch_set(struct watch *watch, bool active);
 void timer_init(struct timer *timer, loop_callback *callback, void *context);
 /* Fires once, replacing any earlier setting. 0 means later in this pass of the loop. */
 void timer_start(struct timer *timer, unsigned milliseconds);
+/*
+ * Sets it for that time of day, or for a step on the way: the clock may be set, or the machine
+ * sleep. Returns false, and sets nothing, once the time has come.
+ */
+bool timer_start_towards(struct timer *timer, int64_t wall_milliseconds);
 bool timer_running(const struct timer *timer);
 void timer_stop(struct timer *timer);

@@ -16,6 +16,7 @@ static struct letter *discard(struct outbox *outbox, struct letter *letter)
 {
     struct letter *next = TAILQ_NEXT(letter, link);
     TAILQ_REMOVE(&outbox->waiting, letter, link);
+    outbox->count--;
     file_close(&letter->message.fd);
     explicit_bzero(letter->body, letter->message.body.size);
     free(letter);
@@ -36,6 +37,7 @@ static void flush(void *context)
 void outbox_init(struct outbox *outbox, int link)
 {
     outbox->link = link;
+    outbox->count = 0;
     TAILQ_INIT(&outbox->waiting);
     watch_init(&outbox->watch, link, EV_WRITE, flush, outbox);
 }
@@ -54,5 +56,6 @@ void outbox_send(struct outbox *outbox, const struct message *message)
     if (message->body.size)
         letter->message.body.data = memcpy(letter->body, message->body.data, message->body.size);
     TAILQ_INSERT_TAIL(&outbox->waiting, letter, link);
-    flush(outbox);
+    if (++outbox->count == 1 || !outbox->watch.active || message->fd >= 0)
+        flush(outbox);
 }

@@ -10,6 +10,7 @@ struct outbox {
     int link;
     struct watch watch;
     TAILQ_HEAD(, letter) waiting;
+    size_t count;
 };
 
 void outbox_init(struct outbox *outbox, int link);

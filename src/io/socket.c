@@ -32,26 +32,46 @@ static void tune_tcp(int fd)
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+/* Accepted sockets inherit these. A reply by UDP must come from the address that was asked. */
+static void tune_server(int fd, const struct address *address, int type)
+{
+    bool v4 = address_is_v4(address);
+    if (type == SOCK_STREAM)
+        tune_tcp(fd);
+    else if (address_is_unspecified(address))
+        set_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_PKTINFO : IPV6_RECVPKTINFO, 1);
+}
+
 int socket_bind(const struct endpoint *endpoint, int type)
 {
     union socket_address address;
     socklen_t size = endpoint_to_socket(endpoint, &address);
-    bool v6 = address.any.sa_family == AF_INET6;
     SCOPED_FD fd = open_socket(address.any.sa_family, type);
     if (fd < 0)
         return -1;
-    if (v6)
+    if (address.any.sa_family == AF_INET6)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (type == SOCK_STREAM) {
+    if (type == SOCK_STREAM)
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-        tune_tcp(fd); /* accepted sockets inherit it */
-    } else if (address_is_unspecified(&endpoint->address)) {
-        /* A reply must come from the address that was asked. */
-        set_option(fd, v6 ? IPPROTO_IPV6 : IPPROTO_IP, v6 ? IPV6_RECVPKTINFO : IP_PKTINFO, 1);
-    }
+    tune_server(fd, &endpoint->address, type);
     if (bind(fd, &address.any, size) != 0 || (type == SOCK_STREAM && listen(fd, SOMAXCONN) != 0))
         return -1;
     return file_release(&fd);
+}
+
+struct endpoint socket_local_endpoint(int fd)
+{
+    union socket_address address = {0};
+    getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    return endpoint_from_socket(&address.any);
+}
+
+void socket_adopt(int fd, int type)
+{
+    struct endpoint endpoint = socket_local_endpoint(fd);
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    tune_server(fd, &endpoint.address, type);
 }
 
 static bool is_stale_socket(const struct sockaddr_un *address)

@@ -35,12 +35,11 @@ static bool identify(int place, struct hosts_version *version)
 
 static int take_copy(int place)
 {
-    enum { COPY_LIMIT = 4 * 1024 * 1024 };
     char path[sizeof "/proc/self/fd/2147483647"];
     snprintf(path, sizeof path, "/proc/self/fd/%d", place);
     SCOPED_FD file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     SCOPED_FD copy = memfd_create("hosts", MFD_CLOEXEC);
-    bool copied = file >= 0 && copy >= 0 && sendfile(copy, file, NULL, COPY_LIMIT) >= 0 &&
+    bool copied = file >= 0 && copy >= 0 && sendfile(copy, file, NULL, HOSTS_COPY_LIMIT) >= 0 &&
                   lseek(copy, 0, SEEK_SET) == 0;
     return copied ? file_release(&copy) : -1;
 }

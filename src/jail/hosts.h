@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-enum { HOSTS_POLL_MS = 250 };
+enum { HOSTS_POLL_MS = 250, HOSTS_COPY_LIMIT = 4 * 1024 * 1024 };
 
 enum hosts_sighting {
     HOSTS_FIRST, /* as it was at the start */

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -102,9 +101,8 @@ bool jail_await(struct jail *jail, void (*take)(void *context, enum jail_socket,
 static bool send_as_file(int link, enum jail_message type, const char *path, struct slice contents,
                          struct error *error)
 {
-    SCOPED_FD fd = memfd_create("exitgate", MFD_CLOEXEC);
-    return (fd >= 0 && file_write_all(fd, contents) && lseek(fd, 0, SEEK_SET) == 0 &&
-            message_send(link, &(struct message){type, slice_of(path), fd}, 0)) ||
+    SCOPED_FD fd = file_of_bytes(contents);
+    return (fd >= 0 && message_send(link, &(struct message){type, slice_of(path), fd}, 0)) ||
            FAIL(error, "cannot reach the sandbox's first process: %m");
 }
 

@@ -12,7 +12,7 @@
 #include "rules/rules.h"
 
 struct jail_plan {
-    char *const *command;
+    char *const *command; /* NULL for a namespace that exists already */
     const struct policy *policy;
     const struct guard *guard;
     const struct hidden *hidden;

@@ -35,7 +35,7 @@ static bool add_address_and_route(int netlink, const struct address *address)
     struct netlink_batch batch = {0};
 
     struct nlmsghdr *message =
-        netlink_begin(&batch, RTM_NEWADDR, NLM_F_CREATE, sizeof(struct ifaddrmsg));
+        netlink_begin(&batch, RTM_NEWADDR, NLM_F_CREATE | NLM_F_REPLACE, sizeof(struct ifaddrmsg));
     *(struct ifaddrmsg *)mnl_nlmsg_get_payload(message) =
         (struct ifaddrmsg){.ifa_family = family,
                            .ifa_prefixlen = (uint8_t)(8 * bytes.size),
@@ -44,7 +44,8 @@ static bool add_address_and_route(int netlink, const struct address *address)
     mnl_attr_put(message, IFA_LOCAL, bytes.size, bytes.data);
     netlink_commit(&batch, message);
 
-    message = netlink_begin(&batch, RTM_NEWROUTE, NLM_F_CREATE, sizeof(struct rtmsg));
+    message =
+        netlink_begin(&batch, RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, sizeof(struct rtmsg));
     *(struct rtmsg *)mnl_nlmsg_get_payload(message) = (struct rtmsg){.rtm_family = family,
                                                                      .rtm_table = RT_TABLE_MAIN,
                                                                      .rtm_protocol = RTPROT_STATIC,
@@ -89,13 +90,16 @@ bool network_set_up(int link, const struct jail_plan *plan, int *factory, struct
 
     /* With these, a ping is rejected and recorded, and a development server can take port 80. */
     SCOPED_ARENA arena = {0};
-    set_sysctl("/proc/sys/net/ipv4/ping_group_range",
-               arena_printf(&arena, "%u %u", getegid(), getegid()));
-    set_sysctl("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    if (plan->command) {
+        set_sysctl("/proc/sys/net/ipv4/ping_group_range",
+                   arena_printf(&arena, "%u %u", getegid(), getegid()));
+        set_sysctl("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    }
 
     if (!send_socket(link, JAIL_PACKET_LOG, packet_log_open()))
-        return FAIL(error, "cannot open the packet log: %m; the kernel needs nfnetlink_log");
-    if (!capture_install(plan->policy, plan->guard, error))
+        return FAIL(error, "cannot open the packet log: %m; the kernel needs nfnetlink_log%s",
+                    plan->command ? "" : ", and no other gateway may be attached");
+    if (!capture_install(plan->policy, plan->guard, !plan->command, error))
         return false;
     if (!send_listeners(link, &ADDRESS_LOOPBACK_V4) ||
         (has_ipv6 && !send_listeners(link, &ADDRESS_LOOPBACK_V6)))

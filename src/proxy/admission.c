@@ -116,6 +116,7 @@ void admission_stop_waiting(struct exchange *exchange)
     if (exchange->awaited)
         TAILQ_REMOVE(&exchange->connection->proxy->borrowers, exchange, borrower_link);
     exchange->awaited = NULL;
+    question_drop(&exchange->question);
 }
 
 static void take_loan(struct exchange *exchange)
@@ -172,17 +173,28 @@ static void depart(struct exchange *exchange)
     origin_find(exchange);
 }
 
-/* One that has to wait again goes to the back, for another credential. */
-void proxy_credential_came(struct proxy *proxy, const struct credential *credential)
+/* One that has to wait again goes to the back, and is not met twice. */
+static void resume(struct proxy *proxy, const struct credential *credential)
 {
+    const struct exchange *last = TAILQ_LAST(&proxy->borrowers, borrower_queue);
     for (struct exchange *exchange = TAILQ_FIRST(&proxy->borrowers), *next; exchange;
          exchange = next) {
-        next = TAILQ_NEXT(exchange, borrower_link);
-        if (exchange->awaited == credential) {
+        next = exchange == last ? NULL : TAILQ_NEXT(exchange, borrower_link);
+        if (!credential || exchange->awaited == credential) {
             admission_stop_waiting(exchange);
             depart(exchange);
         }
     }
+}
+
+void proxy_credential_came(struct proxy *proxy, const struct credential *credential)
+{
+    resume(proxy, credential);
+}
+
+void admission_resume_all(struct proxy *proxy)
+{
+    resume(proxy, NULL);
 }
 
 /* The rules */
@@ -200,6 +212,13 @@ static void admit(struct exchange *exchange)
         depart(exchange);
 }
 
+static void decide(struct exchange *exchange);
+
+static void on_answered(struct question *question)
+{
+    decide(CONTAINER_OF(question, struct exchange, question));
+}
+
 static void decide(struct exchange *exchange)
 {
     struct query query = {.host = &exchange->host,
@@ -207,6 +226,10 @@ static void decide(struct exchange *exchange)
                           .plain_http = !exchange->tls,
                           .request = &exchange->intent};
     exchange->decision = view_decide(exchange->connection->proxy->view, &query);
+    exchange->question.refused |= exchange->connection->via != VIA_HTTP;
+    if (question_ask(&exchange->question, exchange->connection->proxy, &exchange->host,
+                     exchange->port, &exchange->decision, on_answered))
+        return;
     if (exchange->decision.awaits_body) {
         exchange_hold_body(exchange);
         if (!intent_has_body(&exchange->intent))
@@ -214,7 +237,7 @@ static void decide(struct exchange *exchange)
     } else if (decision_allows(&exchange->decision)) {
         admit(exchange);
     } else {
-        exchange_refuse(exchange, exchange->decision.reason, NULL);
+        scrutiny_refuse(exchange);
     }
 }
 

@@ -18,3 +18,6 @@ void admission_refuse_loan(struct exchange *exchange, const struct loan *loan);
 
 /* Asks the supervisor whether a credential has a newer value. */
 void admission_refresh(struct proxy *proxy, struct credential *credential);
+
+/* For those that wait for a credential which has been replaced. */
+void admission_resume_all(struct proxy *proxy);

@@ -89,6 +89,9 @@ static void inform_in_text(struct buffer *out, const struct view *view)
         "here. Only whoever runs the sandbox can change that. As JSON: http://" GATEWAY_OWN_NAME
         "/json\n");
     describe_in_text(out, rules_policy(view->rules));
+    buffer_add_text(out,
+                    view->grants.count ? "\nFor the time being, you may also reach these:\n" : "");
+    describe_grants(out, &view->grants, false);
     buffer_add_text(out, "\nWhat failed last, the newest first:\n");
     for (size_t i = 0; i < recent->count; i++)
         buffer_printf(out, "- %.*s %.*s\n", SLICE_ARGS(buffer_slice(&recent->events[i].time)),
@@ -102,6 +105,9 @@ static void inform_in_json(struct buffer *out, const struct view *view)
     const struct recent *recent = view->audit.recent;
     jsonw_open(out, NULL, '{');
     describe_in_json(out, rules_policy(view->rules));
+    jsonw_open(out, "grants", '[');
+    describe_grants(out, &view->grants, true);
+    jsonw_close(out, ']');
     jsonw_open(out, "recent", '[');
     for (size_t i = 0; i < recent->count; i++) {
         jsonw_open(out, NULL, '{');

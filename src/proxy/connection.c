@@ -4,6 +4,7 @@
 
 #include "http/http1.h"
 #include "proxy/answer.h"
+#include "proxy/exchange.h"
 #include "proxy/socks.h"
 
 void connection_wake(void *context)
@@ -44,6 +45,7 @@ struct connection *connection_open(struct proxy *proxy, int fd, const struct end
     connection->client = stream_adopt(fd, connection_wake, connection);
     timer_init(&connection->deadline, on_deadline, connection);
     LIST_INSERT_HEAD(&proxy->connections, connection, link);
+    proxy->connection_count++;
     return connection;
 }
 
@@ -77,7 +79,7 @@ void connection_record_allowed(struct connection *connection)
 static void stop_counting(struct connection *connection)
 {
     if (connection->counted)
-        meters_give_back(&connection->proxy->view->meters, connection->quota);
+        meters_count_connection(&connection->proxy->view->meters, connection->quota, -1);
     connection->counted = false;
 }
 
@@ -90,6 +92,22 @@ bool connection_count(struct connection *connection, struct decision *decision)
     connection->counted = meters_take(&connection->proxy->view->meters, decision->quota,
                                       QUOTA_CONNECTIONS, 1, decision);
     return connection->counted;
+}
+
+bool connection_spend_grant(struct connection *connection, struct decision *decision)
+{
+    struct proxy *proxy = connection->proxy;
+    VECTOR_EACH (grant, &proxy->view->grants) {
+        if (grant->id != decision->grant || !grant->counted)
+            continue;
+        if (!grant->uses_left) {
+            *decision = (struct decision){REASON_GRANT_SPENT, decision->rule};
+            return false;
+        }
+        grant->uses_left--;
+        proxy->requests->grant_used(proxy->context, grant);
+    }
+    return true;
 }
 
 static void record_close(const struct connection *connection)
@@ -117,7 +135,9 @@ void connection_close(struct connection *connection, enum stream_end how)
         stream_close(connection->origin, how);
     stream_close(connection->client, how);
     timer_stop(&connection->deadline);
+    question_drop(&connection->question);
     LIST_REMOVE(connection, link);
+    connection->proxy->connection_count--;
     free(connection);
 }
 
@@ -175,6 +195,19 @@ void connection_refuse(struct connection *connection, enum reason reason, const 
         stream_close(connection->origin, STREAM_BROKEN);
     connection->origin = NULL;
     connection_close(connection, answered ? STREAM_CLOSED : STREAM_BROKEN);
+}
+
+void connection_withdraw(struct connection *connection, struct decision refusal)
+{
+    struct exchange *exchange;
+    LIST_FOREACH (exchange, &connection->exchanges, link)
+        if (decision_allows(&exchange->decision) && !exchange->ended[SIDE_ORIGIN])
+            exchange->decision = refusal;
+    connection->decision = refusal;
+    if (connection->recorded || connection->http)
+        connection_close(connection, STREAM_BROKEN);
+    else
+        connection_refuse(connection, refusal.reason, NULL);
 }
 
 bool connection_client_left(struct connection *connection)

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "proxy/dial.h"
-#include "proxy/proxy.h"
+#include "proxy/question.h"
 #include "proxy/tunnel.h"
 
 enum {
@@ -47,6 +47,7 @@ struct connection {
     struct address aim;     /* the address that the client gave */
     struct address address; /* that the gateway dialed, or refused to */
     struct decision decision;
+    struct question question;
     bool counted;              /* against the sandbox's limit on connections */
     const struct quota *quota; /* and against this one */
     bool is_request;           /* its tunnel has been counted as one */
@@ -58,6 +59,8 @@ struct connection {
 
     struct certificate_wait certificate;
     struct http_server *http;
+    LIST_HEAD(, exchange) exchanges;
+    bool has_served;
     uint64_t bytes_out, bytes_in; /* of HTTP bodies */
 };
 
@@ -85,6 +88,13 @@ void connection_record_allowed(struct connection *connection);
 
 /* Counts it against the limits that the decision names. If they refuse, it changes the decision. */
 MUST_CHECK bool connection_count(struct connection *connection, struct decision *decision);
+
+/* Counts one use of the decision's grant, if it has one. If none is left, it changes the decision.
+ */
+MUST_CHECK bool connection_spend_grant(struct connection *connection, struct decision *decision);
+
+/* Ends it at once, at whatever stage, because it is no longer allowed. */
+void connection_withdraw(struct connection *connection, struct decision refusal);
 
 /* Records the refusal or failure, tells the client in its dialect, and closes. */
 void connection_refuse(struct connection *connection, enum reason reason, const char *detail);

@@ -65,7 +65,7 @@ static void read_socks_request(struct connection *connection)
 static void read_socks_password(struct connection *connection)
 {
     struct slice input = stream_input(connection->client);
-    enum parse parsed = socks_parse_password(&input);
+    enum parse parsed = socks_parse_password(&input, &(struct socks_login){0});
     if (parsed == PARSE_MORE) {
         connection_client_left(connection);
     } else if (parsed == PARSE_BAD) {
@@ -149,11 +149,17 @@ static void choose_protocol(struct connection *connection)
     }
 }
 
-void proxy_accept(struct proxy *proxy, int fd, const struct endpoint *peer)
+void proxy_accept(struct proxy *proxy, int fd, const struct endpoint *peer,
+                  struct preamble preamble)
 {
     struct connection *connection = connection_open(proxy, fd, peer);
-    connection->step = choose_protocol;
+    connection->via = preamble.socks_greeted ? VIA_SOCKS : VIA_HTTP;
+    connection->step = preamble.socks_greeted ? read_socks_request : choose_protocol;
     connection_limit_time(connection, CONNECTION_HANDSHAKE_MS, NULL);
+    if (preamble.bytes.size) {
+        buffer_add(&connection->client->input, preamble.bytes);
+        stream_wake_soon(connection->client);
+    }
 }
 
 void proxy_accept_captured(struct proxy *proxy, int fd, const struct endpoint *peer)
@@ -161,15 +167,12 @@ void proxy_accept_captured(struct proxy *proxy, int fd, const struct endpoint *p
     struct connection *connection = connection_open(proxy, fd, peer);
     connection->via = VIA_TRANSPARENT;
 
-    union socket_address socket = {0};
-    socklen_t size = sizeof socket;
     struct endpoint aim;
-    if (!socket_original_destination(fd, address_is_v4(&peer->address), &aim) || !aim.port ||
-        getsockname(fd, &socket.any, &size) != 0) {
+    if (!socket_original_destination(fd, address_is_v4(&peer->address), &aim) || !aim.port) {
         connection_refuse(connection, REASON_BAD_REQUEST, "its destination is unknown");
         return;
     }
-    struct endpoint listener = endpoint_from_socket(&socket.any);
+    struct endpoint listener = socket_local_endpoint(fd);
     struct host host = host_of_address(&aim.address);
     if (aim.port == listener.port && address_equal(&aim.address, &listener.address)) {
         connection->host = host;

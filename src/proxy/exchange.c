@@ -32,6 +32,7 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
     exchange->outgoing = &exchange->request;
     exchange->legs[SIDE_CLIENT] = client;
     client->exchange = exchange;
+    LIST_INSERT_HEAD(&connection->exchanges, exchange, link);
     timer_init(&exchange->record_timer, exchange_record_due, exchange);
     return exchange;
 }
@@ -68,8 +69,7 @@ void exchange_close(struct exchange *exchange)
 {
     bool upgraded = exchange->status == 101;
     if (decision_allows(&exchange->decision) && !exchange->ended[SIDE_ORIGIN] && !upgraded)
-        exchange->decision.reason =
-            exchange->connection->proxy->view->quarantined ? REASON_QUARANTINED : REASON_CANCELLED;
+        exchange->decision.reason = REASON_CANCELLED;
     if (exchange->body == BODY_HELD) {
         exchange->decision = (struct decision){REASON_UNREADABLE_BODY, exchange->decision.rule};
         exchange->detail = "the client left before it had sent enough";
@@ -82,6 +82,8 @@ void exchange_close(struct exchange *exchange)
     exchange->connection->bytes_in += exchange->bytes[SIDE_ORIGIN];
     exchange->legs[SIDE_CLIENT]->exchange = NULL;
     timer_stop(&exchange->record_timer);
+    LIST_REMOVE(exchange, link);
+    exchange->connection->has_served = true;
     loan_free(&exchange->loan);
     arena_free(&exchange->arena);
     free(exchange);
@@ -217,7 +219,8 @@ void exchange_lose_origin(struct exchange *exchange, const struct origin_loss *l
     } else if (loss->stale && exchange->retries < RETRY_LIMIT &&
                origin_may_replay(&exchange->request)) {
         exchange->retries++;
-        origin_find(exchange);
+        if (scrutiny_depart(exchange))
+            origin_find(exchange);
     } else if (loss->unprocessed && exchange->legs[SIDE_CLIENT]->operations->turn_away) {
         exchange->decision.reason = loss->reason;
         exchange->detail = "it turned the request away, and the client was told to try again";

@@ -43,6 +43,7 @@ struct exchange {
     struct http_message request, response;
 
     struct connection *connection;
+    LIST_ENTRY(exchange) link;
     struct leg *legs[2];
     bool blocked[2]; /* that side has stopped reading until the other has room */
     bool ended[2];   /* all of that side's message has been read */
@@ -52,6 +53,7 @@ struct exchange {
     struct intent intent;
     enum { BODY_FORWARDED, BODY_HELD, BODY_DISCARDED } body;
     struct buffer held;
+    struct question question;
     bool continued; /* the gateway itself told the client to go on */
 
     /* What the broker makes of it. */

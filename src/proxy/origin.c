@@ -43,6 +43,16 @@ void origin_pool_close(struct proxy *proxy)
         on_idle(TAILQ_FIRST(&proxy->pool));
 }
 
+void origin_pool_review(struct proxy *proxy)
+{
+    for (struct origin *origin = TAILQ_FIRST(&proxy->pool), *next; origin; origin = next) {
+        next = TAILQ_NEXT(origin, link);
+        struct query query = {&origin->host, origin->port, origin_address(origin)};
+        if (view_judge(proxy->view, &query).reason != REASON_ALLOWED)
+            on_idle(origin);
+    }
+}
+
 bool origin_may_replay(const struct http_message *request)
 {
     return http_is_idempotent(request) && request->framing == HTTP_NO_BODY;

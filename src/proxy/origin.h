@@ -50,6 +50,8 @@ void origin_init(struct origin *origin, const struct origin *model,
 void origin_offer(struct origin *origin, bool available);
 
 void origin_pool_close(struct proxy *proxy);
+/* Closes those that lead where the rules no longer let a request go. */
+void origin_pool_review(struct proxy *proxy);
 
 static inline const struct address *origin_address(const struct origin *origin)
 {

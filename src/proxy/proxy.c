@@ -4,14 +4,11 @@
 #include "proxy/origin.h"
 
 void proxy_init(struct proxy *proxy, struct view *view, struct tls_contexts *tls,
-                const credential_list *credentials, const struct proxy_requests *requests,
-                void *context)
+                const struct proxy_requests *requests, void *context)
 {
-    *proxy = (struct proxy){.view = view,
-                            .tls = tls,
-                            .credentials = credentials,
-                            .requests = requests,
-                            .context = context};
+    static const credential_list NONE;
+    *proxy = (struct proxy){
+        .view = view, .tls = tls, .credentials = &NONE, .requests = requests, .context = context};
     certificates_init(&proxy->certificates, requests->certificate, context);
     TAILQ_INIT(&proxy->borrowers);
     TAILQ_INIT(&proxy->pool);
@@ -32,16 +29,22 @@ void proxy_free(struct proxy *proxy)
     certificates_free(&proxy->certificates);
 }
 
-void proxy_cut(struct proxy *proxy)
+void proxy_cut(struct proxy *proxy, enum reason reason)
 {
-    for (struct connection *connection; (connection = LIST_FIRST(&proxy->connections));) {
-        connection->decision = (struct decision){REASON_QUARANTINED};
-        if (connection->recorded || connection->http)
-            connection_close(connection, STREAM_BROKEN);
-        else
-            connection_refuse(connection, REASON_QUARANTINED, NULL);
-    }
+    while (!LIST_EMPTY(&proxy->connections))
+        connection_withdraw(LIST_FIRST(&proxy->connections), (struct decision){reason});
     origin_pool_close(proxy);
+}
+
+void proxy_close_idle(struct proxy *proxy)
+{
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        if (connection->has_served && LIST_EMPTY(&connection->exchanges) &&
+            !stream_input(connection->client).size)
+            connection_close(connection, STREAM_CLOSED);
+    }
 }
 
 bool proxy_is_sending(const struct proxy *proxy)

@@ -9,20 +9,23 @@
 #include "broker/credential.h"
 #include "detect/collusion.h"
 #include "dns/view.h"
+#include "io/loop.h"
 #include "proxy/certificates.h"
 #include "proxy/tls.h"
 
-/* What the proxy asks of the supervisor. The answers come later. */
+/* What the proxy asks or tells the supervisor. Any answer comes later. */
 struct proxy_requests {
     certificate_asker *certificate;
     void (*credential)(void *context, size_t index);
+    /* Something has begun to wait for an operator to approve this, or nothing does any more. */
+    void (*approval)(void *context, const struct host *host, uint16_t port, bool wanted);
+    void (*grant_used)(void *context, const struct grant *grant);
 };
 
 /* The other sandboxes of this gateway. */
 struct neighbours {
-    struct collusion *collusion; /* NULL if there are none */
-    const struct sandbox_config *all;
-    uint32_t own_index;
+    struct collusion *collusion; /* NULL if there can be none */
+    const char *own_name;
 };
 
 struct proxy {
@@ -31,27 +34,51 @@ struct proxy {
     const credential_list *credentials;
     const struct proxy_requests *requests;
     void *context;
-    TAILQ_HEAD(, exchange) borrowers; /* that wait for a credential */
-    struct neighbours neighbours;     /* the owner sets this */
+    TAILQ_HEAD(borrower_queue, exchange) borrowers; /* that wait for a credential */
+    struct neighbours neighbours;                   /* the owner sets this */
     struct certificates certificates;
-    LIST_HEAD(, connection) connections;
+    LIST_HEAD(, connection) connections; /* the newest first */
+    size_t connection_count;
+    LIST_HEAD(, question) questions;
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
     size_t pool_size;
     LIST_HEAD(, origin_attempt) attempts; /* that more exchanges may wait for */
     size_t held_bytes;                    /* of bodies that wait to be judged */
 };
 
-/* It borrows all its arguments. */
+/* It borrows all its arguments, and has no credentials yet. */
 void proxy_init(struct proxy *proxy, struct view *view, struct tls_contexts *tls,
-                const credential_list *credentials, const struct proxy_requests *requests,
-                void *context);
+                const struct proxy_requests *requests, void *context);
 /* Cuts every connection, and records that. */
 void proxy_free(struct proxy *proxy);
-/* The same for a sandbox that has been put in quarantine. The proxy lives on. */
-void proxy_cut(struct proxy *proxy);
+/* The same with a refusal. The proxy lives on. */
+void proxy_cut(struct proxy *proxy, enum reason reason);
+
+/*
+ * Has `change` give the view other rules, or the proxy other credentials, and then closes whatever
+ * has lost its permission. The old ones must stay valid while proxy_has_any_up_to() the result.
+ */
+uint64_t proxy_review(struct proxy *proxy, loop_callback *change, void *context);
+bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t connection);
+
+/* Whether some connection that a grant was used for is still open. */
+bool proxy_uses_grant(const struct proxy *proxy, uint32_t id);
+
+/* An operator has said no. */
+void proxy_refuse_waiting(struct proxy *proxy, const struct host *host, uint16_t port);
+
+/* Closes the inspected connections that are between requests. */
+void proxy_close_idle(struct proxy *proxy);
+
+/* What has been read from a client before it was known whose it is. Zeroed is nothing. */
+struct preamble {
+    struct slice bytes;
+    bool socks_greeted; /* they follow a SOCKS5 greeting and login, which have been answered */
+};
 
 /* These take over `fd`: a client that speaks HTTP or SOCKS5, and one that nftables redirected. */
-void proxy_accept(struct proxy *proxy, int fd, const struct endpoint *peer);
+void proxy_accept(struct proxy *proxy, int fd, const struct endpoint *peer,
+                  struct preamble preamble);
 void proxy_accept_captured(struct proxy *proxy, int fd, const struct endpoint *peer);
 
 /* Relays between a visitor to a published port and the server inside, which is -1 if none answered.

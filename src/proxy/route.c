@@ -19,6 +19,8 @@ void route_decide(struct connection *connection)
 {
     struct query query = {.host = &connection->host, .port = connection->port};
     connection->decision = view_decide(connection->proxy->view, &query);
+    if (connection->decision.asks && connection->question.refused)
+        connection->decision.reason = REASON_NOT_APPROVED;
 }
 
 static void refuse_as_decided(struct connection *connection)
@@ -94,7 +96,8 @@ static bool is_within_limits(struct connection *connection)
         return true;
     connection->is_request = true;
     return meters_take(&connection->proxy->view->meters, decision->quota, QUOTA_REQUESTS, 1,
-                       decision);
+                       decision) &&
+           connection_spend_grant(connection, decision);
 }
 
 static void dial(struct connection *connection)
@@ -355,6 +358,21 @@ static bool may_be_from_before(const struct connection *connection)
                                           range_contains(&GUARD_STAND_IN_RANGE, &connection->aim)));
 }
 
+static void wait_for_operator(struct connection *connection)
+{
+    if (connection->client->input_end == STREAM_BROKEN ||
+        (connection->client->input_end && !stream_input(connection->client).size))
+        connection_refuse(connection, REASON_NOT_APPROVED, "the client left first");
+}
+
+static void on_answered(struct question *question)
+{
+    struct connection *connection = CONTAINER_OF(question, struct connection, question);
+    struct host target = connection->has_aim ? host_of_address(&connection->aim) : connection->host;
+    stream_wake_soon(connection->client);
+    route_begin(connection, &target, connection->port);
+}
+
 void route_begin(struct connection *connection, const struct host *host, uint16_t port)
 {
     connection->host = *host;
@@ -365,7 +383,12 @@ void route_begin(struct connection *connection, const struct host *host, uint16_
         connection->host = view_name_address(connection->proxy->view, &host->address, port);
     }
     route_decide(connection);
-
+    if (question_ask(&connection->question, connection->proxy, &connection->host, port,
+                     &connection->decision, on_answered)) {
+        timer_stop(&connection->deadline);
+        connection->step = wait_for_operator;
+        return;
+    }
     if (!host->is_address && !weigh_name(connection))
         return;
     bool allowed = decision_allows(&connection->decision);

@@ -25,25 +25,25 @@ static bool observe_name(struct exchange *exchange)
     record.muted = exchange->decision.findings;
     view_observe_name(view_of(exchange), &record, &detail);
     exchange->decision.reason = record.decision.reason;
-    return decision_allows(&exchange->decision) || refuse(exchange, buffer_text(&detail));
+    return decision_allows(&exchange->decision) ||
+           refuse(exchange, buffer_size(&detail) ? buffer_text(&detail) : NULL);
 }
 
 static bool look_for_collusion(struct exchange *exchange)
 {
     const struct neighbours *neighbours = &exchange->connection->proxy->neighbours;
-    uint32_t writer = 0;
     int64_t when = 0;
     if (!neighbours->collusion)
         return true;
     exchange->touch =
         collusion_touch_of(&exchange->host, &exchange->intent, exchange->decision.writing_get);
-    if (view_of(exchange)->audit.ignored & FOUND(COLLUSION) ||
-        !collusion_find(neighbours->collusion, exchange->touch, neighbours->own_index, &writer,
-                        &when))
+    if (!(view_of(exchange)->audit.ignored & FOUND(COLLUSION)))
+        exchange->other_sandbox = collusion_find(neighbours->collusion, exchange->touch,
+                                                 neighbours->own_name, &exchange->arena, &when);
+    if (!exchange->other_sandbox)
         return true;
 
     exchange->findings |= FOUND(COLLUSION);
-    exchange->other_sandbox = neighbours->all[writer].name;
     if (view_blocks(view_of(exchange), FINDING_COLLUSION)) {
         exchange->decision.reason = REASON_COLLUSION;
         return refuse(exchange, NULL);
@@ -58,7 +58,7 @@ void scrutiny_note_success(const struct exchange *exchange)
 {
     const struct neighbours *neighbours = &exchange->connection->proxy->neighbours;
     if (neighbours->collusion)
-        collusion_note(neighbours->collusion, exchange->touch, neighbours->own_index,
+        collusion_note(neighbours->collusion, exchange->touch, neighbours->own_name,
                        clock_milliseconds());
 }
 
@@ -97,14 +97,32 @@ bool scrutiny_count_trailers(struct exchange *exchange, const http_fields *trail
     return take(exchange, QUOTA_UPLOAD, size_of(trailers));
 }
 
+/* A connection that was counted as a tunnel, and then spoke plain HTTP, has paid for its first
+ * request. */
+static bool count_request(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+    struct decision decision = exchange->decision;
+    bool paid = connection->is_request;
+    connection->is_request = false;
+    return paid ||
+           (take(exchange, QUOTA_REQUESTS, 1) && (connection_spend_grant(connection, &decision) ||
+                                                  refuse_for_limit(exchange, decision)));
+}
+
 bool scrutiny_admit(struct exchange *exchange)
 {
     struct decision counted = exchange->decision;
-    if (!observe_name(exchange) || !look_for_collusion(exchange))
-        return false;
-    return (connection_count(exchange->connection, &counted) ||
+    return observe_name(exchange) && look_for_collusion(exchange) &&
+           (connection_count(exchange->connection, &counted) ||
             refuse_for_limit(exchange, counted)) &&
-           take(exchange, QUOTA_REQUESTS, 1);
+           count_request(exchange);
+}
+
+void scrutiny_refuse(struct exchange *exchange)
+{
+    if (observe_name(exchange))
+        refuse(exchange, NULL);
 }
 
 /* A body that is known not to fit is refused before any of it leaves. */

@@ -20,3 +20,6 @@ MUST_CHECK bool scrutiny_count_trailers(struct exchange *exchange, const http_fi
 
 /* The origin has accepted it. */
 void scrutiny_note_success(const struct exchange *exchange);
+
+/* For a request that the rules have refused, whose name the detector still sees. */
+void scrutiny_refuse(struct exchange *exchange);

@@ -28,13 +28,13 @@ enum parse socks_parse_greeting(struct slice *input, enum socks_method *method)
     return !reader.overrun && *method == SOCKS_NO_METHOD ? PARSE_BAD : finish(&reader, input);
 }
 
-enum parse socks_parse_password(struct slice *input)
+enum parse socks_parse_password(struct slice *input, struct socks_login *login)
 {
     struct reader reader = reader_of(*input);
     if (version_differs(&reader, PASSWORD_VERSION))
         return PARSE_BAD;
-    reader_counted(&reader, 1);
-    reader_counted(&reader, 1);
+    login->user = reader_counted(&reader, 1);
+    login->password = reader_counted(&reader, 1);
     return finish(&reader, input);
 }
 

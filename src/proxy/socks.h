@@ -25,9 +25,13 @@ struct socks_request {
     uint16_t port;
 };
 
+struct socks_login {
+    struct slice user, password;
+};
+
 /* On PARSE_DONE, each has taken its message off the front of `input`. */
 enum parse socks_parse_greeting(struct slice *input, enum socks_method *method);
-enum parse socks_parse_password(struct slice *input); /* RFC 1929 */
+enum parse socks_parse_password(struct slice *input, struct socks_login *login); /* RFC 1929 */
 enum parse socks_parse_request(struct slice *input, struct socks_request *request);
 
 void socks_write_reply(struct buffer *out, enum socks_reply reply);

@@ -203,6 +203,15 @@ struct rules *rules_compile(struct policy *policy, struct error *error)
     return NULL;
 }
 
+struct rules *rules_compile_grant(uint32_t id, const char *text, struct error *error)
+{
+    struct policy *policy = policy_create();
+    if (policy_add_grant(policy, id, text, error))
+        return rules_compile(policy, error);
+    policy_free(policy);
+    return NULL;
+}
+
 void rules_free(struct rules *rules)
 {
     if (!rules)

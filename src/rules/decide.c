@@ -24,6 +24,11 @@ const address_list *rules_fixed_addresses(const struct rules *rules, const struc
 static void find_matches(struct trial *trial)
 {
     index_find(trial->rules, trial->host, &trial->arena, &trial->matches);
+    for (size_t i = 0; trial->grants && i < trial->query->grants->count; i++) {
+        const struct grant *grant = &trial->query->grants->items[i];
+        if (trial->grants == GRANTS_ALL || !grant->counted || grant->uses_left)
+            index_find(grant->rules, trial->host, &trial->arena, &trial->matches);
+    }
     if (!trial->address || trial->host->is_address)
         return;
     struct host resolved = host_of_address(trial->address);
@@ -144,7 +149,7 @@ static const struct quota *find_quota(const rule_list *deciders)
 {
     const struct quota *quota = NULL;
     VECTOR_EACH (rule, deciders) {
-        if ((*rule)->layer == LAYER_ADDED && !(*rule)->limits)
+        if ((*rule)->layer == LAYER_ADDED && !(*rule)->limits && !(*rule)->grant)
             return NULL;
         quota = quota ? quota : (*rule)->quota;
     }
@@ -183,26 +188,43 @@ static bool has_allow(const struct trial *trial)
     return false;
 }
 
+/* Whether `unlisted` has a say. No name for the gateway's own loopback is ever learned or asked
+ * for. */
+static bool is_unlisted(const struct trial *trial)
+{
+    return !has_allow(trial) && !host_names_loopback(trial->host) &&
+           !host_is_localhost(trial->host);
+}
+
 static struct decision decide_port(struct trial *trial, uint16_t port)
 {
     const struct rule *deny = find_deny(trial, port);
     if (deny)
         return decided(REASON_DENIED, deny);
 
+    static const struct rule LEARNING = {
+        .pattern = {PATTERN_WILDCARD, "*", .ports = {1, UINT16_MAX}}, .label = "unlisted: learn"};
+    const struct policy *policy = trial->rules->policy;
     rule_list deciders = find_deciders(trial, port);
+    bool learns = policy->unlisted == UNLISTED_LEARN && is_unlisted(trial);
+    if (learns)
+        *VECTOR_ADD(&trial->arena, &deciders) = &LEARNING;
     enum reason guarded = ask_guard(trial, &deciders, port);
     if (guarded != REASON_ALLOWED && (deciders.count || trial->host->is_address))
         return (struct decision){guarded, .closest = deciders.count ? deciders.items[0] : NULL};
     if (!deciders.count)
-        return decided(has_allow(trial) ? REASON_UNLISTED_PORT : REASON_UNLISTED, NULL);
+        return (struct decision){has_allow(trial) ? REASON_UNLISTED_PORT : REASON_UNLISTED,
+                                 .asks = policy->unlisted == UNLISTED_ASK && is_unlisted(trial)};
     struct decision carried = carry(trial, &deciders, port);
+    carried.learned = learns;
     /* A tunnel's requests go unseen, so no deny rule may be said to stop one. */
-    if (!trial->query->request || !carried.inspect)
+    if (!trial->query->request || !(carried.inspect || trial->grants))
         return carried;
 
     struct decision decision = decide_request(trial, &deciders);
     decision.inspect = carried.inspect;
     decision.quota = carried.quota;
+    decision.learned = learns;
     return decision;
 }
 
@@ -268,7 +290,7 @@ static struct decision decide_host(struct trial *trial, const struct query *quer
     struct host domain;
     if (query->record_type == SERVES_SRV && decision.reason <= REASON_UNLISTED_TYPE &&
         find_service_domain(query->host, &domain)) {
-        struct query whole = {.host = &domain, .record_type = SERVES_SRV};
+        struct query whole = {.host = &domain, .record_type = SERVES_SRV, .grants = query->grants};
         struct decision inherited = rules_decide(trial->rules, trial->guard, &whole);
         if (decision_allows(&inherited))
             return inherited;
@@ -283,15 +305,16 @@ static struct decision decide_gateway(const struct rules *rules, const struct qu
     return (struct decision){served ? REASON_ALLOWED : REASON_UNLISTED, .inspect = served};
 }
 
-struct decision rules_decide(const struct rules *rules, const struct guard *guard,
-                             const struct query *query)
+static struct decision decide_with(const struct rules *rules, const struct guard *guard,
+                                   const struct query *query, enum grants_in_play grants)
 {
     const struct host *host = query->host;
     struct trial trial = {.rules = rules,
                           .guard = guard,
                           .host = host,
                           .address = host->is_address ? &host->address : query->address,
-                          .query = query};
+                          .query = query,
+                          .grants = grants};
     if (host_is_gateway(host))
         return decide_gateway(rules, query);
     if (guard_is_metadata_name(host->text) ||
@@ -304,4 +327,21 @@ struct decision rules_decide(const struct rules *rules, const struct guard *guar
         decision.raw = false;
     }
     return decision;
+}
+
+/* Grants come into play only where the policy refuses, so that none is spent without need. */
+struct decision rules_decide(const struct rules *rules, const struct guard *guard,
+                             const struct query *query)
+{
+    struct decision decision = decide_with(rules, guard, query, GRANTS_NONE);
+    if (decision_allows(&decision) || decision.awaits_body || !query->grants ||
+        !query->grants->count)
+        return decision;
+    struct decision granted = decide_with(rules, guard, query, GRANTS_LIVE);
+    if (query->port && !decision_allows(&granted) && !granted.awaits_body)
+        granted = decide_with(rules, guard, query, GRANTS_ALL);
+    granted.grant = granted.rule ? granted.rule->grant : 0;
+    return granted.grant || decision_allows(&granted) || granted.reason == REASON_PRIVATE_ADDRESS
+               ? granted
+               : decision;
 }

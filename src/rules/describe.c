@@ -172,3 +172,10 @@ void describe_in_json(struct buffer *out, const struct policy *policy)
     }
     jsonw_close(out, ']');
 }
+
+void describe_grants(struct buffer *out, const grant_list *grants, bool json)
+{
+    VECTOR_EACH (grant, grants)
+        if (!grant->counted || grant->uses_left)
+            add_rules(out, rules_policy(grant->rules), false, json ? rule_in_json : rule_in_text);
+}

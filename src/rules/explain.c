@@ -35,8 +35,10 @@ static void add_subject(struct buffer *out, const struct query *query)
         host_format(out, query->host, query->port);
     else
         buffer_add_text(out, "a request");
+    SCOPED_BUFFER path = {0};
     if (request)
-        encode_printable(out, slice_head(url_path(request->target), SHOWN_LIMIT));
+        url_blank_logins(&path, url_path(request->target));
+    encode_printable(out, slice_head(buffer_slice(&path), SHOWN_LIMIT));
 }
 
 void explain_tersely(struct buffer *out, const struct query *query, const struct decision *decision)

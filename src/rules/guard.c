@@ -128,13 +128,52 @@ enum address_class guard_classify(const struct guard *guard, const struct addres
     return inner_class > class ? inner_class : class;
 }
 
+/* Those on the port or a higher one. */
+static endpoint_list listeners_from(const struct guard *guard, uint16_t port)
+{
+    struct slice bytes = buffer_slice(&guard->listeners);
+    struct endpoint *all = bytes.size ? (struct endpoint *)(void *)bytes.data : NULL;
+    size_t count = bytes.size / sizeof *all, low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (all[middle].port < port)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (endpoint_list){all ? all + low : NULL, count - low};
+}
+
+void guard_add_listener(struct guard *guard, const struct endpoint *listener)
+{
+    if (!listener->port)
+        return;
+    size_t later = listeners_from(guard, listener->port).count;
+    struct endpoint *end = (void *)buffer_reserve(&guard->listeners, sizeof *listener);
+    memmove(end - later + 1, end - later, later * sizeof *listener);
+    *(end - later) = *listener;
+    buffer_commit(&guard->listeners, sizeof *listener);
+}
+
+void guard_remove_listener(struct guard *guard, const struct endpoint *listener)
+{
+    endpoint_list rest = listeners_from(guard, listener->port);
+    for (size_t i = 0; i < rest.count && rest.items[i].port == listener->port; i++) {
+        if (address_equal(&rest.items[i].address, &listener->address)) {
+            memmove(&rest.items[i], &rest.items[i + 1], (rest.count - i - 1) * sizeof *listener);
+            buffer_truncate(&guard->listeners, buffer_size(&guard->listeners) - sizeof *listener);
+            return;
+        }
+    }
+}
+
 bool guard_is_listener(const struct guard *guard, const struct address *address, uint16_t port)
 {
-    VECTOR_EACH (listener, &guard->listeners) {
-        if (listener->port != port)
-            continue;
-        if (address_equal(&listener->address, address) || address_is_unspecified(address) ||
-            (address_is_unspecified(&listener->address) && is_own(guard, address)))
+    endpoint_list rest = listeners_from(guard, port);
+    for (size_t i = 0; i < rest.count && rest.items[i].port == port; i++) {
+        const struct address *bound = &rest.items[i].address;
+        if (address_equal(bound, address) || address_is_unspecified(address) ||
+            (address_is_unspecified(bound) && is_own(guard, address)))
             return true;
     }
     return false;

@@ -14,7 +14,7 @@ enum address_class {
 struct guard {
     range_list public;       /* upstream.public */
     address_list own;        /* of every interface */
-    endpoint_list listeners; /* the gateway's */
+    struct buffer listeners; /* the gateway's endpoints, by ascending port */
 };
 
 /* Addresses that the stub makes up, where it cannot hand out a real one. */
@@ -23,6 +23,10 @@ extern const struct range GUARD_STAND_IN_RANGE;
 extern const struct address GUARD_GATEWAY_STAND_IN;
 
 enum address_class guard_classify(const struct guard *guard, const struct address *address);
+
+/* These take an endpoint without a port for none. */
+void guard_add_listener(struct guard *guard, const struct endpoint *listener);
+void guard_remove_listener(struct guard *guard, const struct endpoint *listener);
 
 /* Whether a connection there would come back to the gateway. */
 bool guard_is_listener(const struct guard *guard, const struct address *address, uint16_t port);

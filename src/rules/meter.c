@@ -12,8 +12,8 @@ struct gauge {
 };
 
 struct meter {
-    const struct quota *quota;
     struct gauge gauges[QUOTA_KINDS];
+    char scope[]; /* so that what has been used outlives a change of policy */
 };
 
 void meters_free(struct meters *meters)
@@ -27,11 +27,12 @@ static struct gauge *gauge_for(struct meters *meters, const struct quota *quota,
 {
     if (!quota || !quota->limits[kind].amount)
         return NULL;
-    struct meter *meter = table_get(&meters->by_quota, slice_make(&quota, sizeof(void *)));
+    struct slice scope = slice_of(quota->scope ? quota->scope : "(all)");
+    struct meter *meter = table_get(&meters->by_quota, scope);
     if (!meter) {
-        meter = NEW(struct meter);
-        meter->quota = quota;
-        table_put(&meters->by_quota, slice_make(&meter->quota, sizeof(void *)), meter);
+        meter = memory_zeroed(1, sizeof *meter + scope.size);
+        table_put(&meters->by_quota,
+                  slice_make(memcpy(meter->scope, scope.data, scope.size), scope.size), meter);
     }
 
     const struct quota_limit *limit = &quota->limits[kind];
@@ -48,7 +49,10 @@ static struct gauge *gauge_for(struct meters *meters, const struct quota *quota,
 
 static uint64_t left_of(const struct gauge *gauge, const struct quota *quota, enum quota_kind kind)
 {
-    return gauge ? (uint64_t)((double)quota->limits[kind].amount - gauge->used) : UINT64_MAX;
+    if (!gauge)
+        return UINT64_MAX;
+    double left = (double)quota->limits[kind].amount - gauge->used;
+    return left > 0 ? (uint64_t)left : 0;
 }
 
 uint64_t meters_left(struct meters *meters, const struct quota *quota, enum quota_kind kind)
@@ -92,7 +96,7 @@ bool meters_take(struct meters *meters, const struct quota *quota, enum quota_ki
     return enough;
 }
 
-void meters_give_back(struct meters *meters, const struct quota *quota)
+void meters_count_connection(struct meters *meters, const struct quota *quota, int change)
 {
-    add_use(meters, quota, QUOTA_CONNECTIONS, -1);
+    add_use(meters, quota, QUOTA_CONNECTIONS, change);
 }

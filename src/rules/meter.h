@@ -23,5 +23,5 @@ bool meters_take(struct meters *meters, const struct quota *quota, enum quota_ki
 struct decision meters_refusal(struct meters *meters, const struct quota *quota,
                                enum quota_kind kind);
 
-/* A connection has closed. */
-void meters_give_back(struct meters *meters, const struct quota *quota);
+/* -1 gives back what a connection took. 1 takes it again, whether or not there is enough. */
+void meters_count_connection(struct meters *meters, const struct quota *quota, int change);

@@ -109,7 +109,7 @@ static const char *missing_key(struct arena *arena, const struct query *query,
 
 void explain_remedy(struct buffer *out, const struct query *query, const struct decision *decision)
 {
-    if (!query->host || host_is_gateway(query->host))
+    if (!query->host || host_is_gateway(query->host) || query_is_sinkholed(query))
         return;
     SCOPED_ARENA arena = {0};
     enum reason reason = decision->reason;
@@ -117,7 +117,7 @@ void explain_remedy(struct buffer *out, const struct query *query, const struct 
     const char *key = NULL;
 
     if (reason == REASON_UNLISTED || reason == REASON_UNLISTED_PORT ||
-        (reason == REASON_PRIVATE_ADDRESS && !resolved))
+        reason == REASON_NOT_APPROVED || (reason == REASON_PRIVATE_ADDRESS && !resolved))
         add_allow_line(out, query, decision, NULL);
     else if (reason == REASON_DENIED)
         buffer_printf(out, "remove the deny rule at %s", decision_rule_label(decision));

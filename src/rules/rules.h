@@ -11,6 +11,15 @@
 #include "rules/guard.h"
 #include "rules/reason.h"
 
+/* Rules that a sandbox has for a time, or for a number of uses. */
+struct grant {
+    uint32_t id;
+    struct rules *rules;
+    bool counted;
+    uint32_t uses_left; /* at 0 it still covers what it was used for, and nothing new */
+};
+typedef VECTOR(struct grant) grant_list;
+
 /* What is asked about. */
 struct query {
     const struct host *host;
@@ -20,6 +29,7 @@ struct query {
     const struct intent *request;  /* NULL asks about the connection */
     bool relayed;                  /* another host was asked to make the request */
     unsigned record_type;          /* SERVES_TXT or SERVES_SRV, if DNS asks for one of those */
+    const grant_list *grants;      /* may be NULL */
 };
 
 struct decision {
@@ -30,6 +40,9 @@ struct decision {
     const struct quota *quota;  /* of the rules that allow it, or NULL */
     bool inspect;               /* the gateway must read the HTTP inside */
     bool raw;                   /* any protocol may pass, and the server may speak first */
+    bool asks;                  /* it is unlisted, and an operator may yet approve it */
+    bool learned;               /* it is unlisted, and passes for that to be recorded */
+    uint32_t grant;             /* the id of the one without which it would be refused, or 0 */
 
     /* Of a request. These may point into it. */
     bool awaits_body; /* ask again after intent_read_body(); until then, it is refused */
@@ -43,6 +56,8 @@ struct rules;
 
 /* Takes over `policy`, also when it fails and returns NULL. */
 struct rules *rules_compile(struct policy *policy, struct error *error);
+/* Of what policy_add_grant() takes. */
+struct rules *rules_compile_grant(uint32_t id, const char *text, struct error *error);
 void rules_free(struct rules *rules);
 const struct policy *rules_policy(const struct rules *rules);
 
@@ -58,6 +73,14 @@ const address_list *rules_fixed_addresses(const struct rules *rules, const struc
 static inline bool host_is_gateway(const struct host *host)
 {
     return strcmp(host->text, GATEWAY_OWN_NAME) == 0;
+}
+
+/* A filtering resolver answers 0.0.0.0 for a name that it blocks, which is not the sandbox's doing.
+ */
+static inline bool query_is_sinkholed(const struct query *query)
+{
+    return query->address && query->host && !query->host->is_address &&
+           address_is_unspecified(query->address);
 }
 
 static inline bool decision_allows(const struct decision *decision)

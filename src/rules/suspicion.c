@@ -31,13 +31,13 @@ const char *suspect_writing_get(const struct policy *policy, const struct query 
 }
 
 static struct decision decide_handed(const struct rules *rules, const struct guard *guard,
-                                     struct arena *arena, const struct url *url,
+                                     const struct query *outer, const struct url *url,
                                      const struct host *host, uint16_t port)
 {
     struct http_message request = {.method = SLICE("GET"), .target = url->target};
-    struct intent intent = intent_of(arena, &request);
+    struct intent intent = intent_of(outer->request->arena, &request);
     struct query query = {host, port ? port : url_default_port(url->https), .request = &intent,
-                          .relayed = true};
+                          .relayed = true, .grants = outer->grants};
     return rules_decide(rules, guard, &query);
 }
 
@@ -51,7 +51,7 @@ const char *suspect_relay(const struct rules *rules, const struct guard *guard,
         uint16_t port = 0;
         if (host_parse_authority(handed->url.authority, &host, &port))
             continue;
-        struct decision decision = decide_handed(rules, guard, arena, &handed->url, &host, port);
+        struct decision decision = decide_handed(rules, guard, query, &handed->url, &host, port);
         if (decision_allows(&decision))
             continue;
         SCOPED_BUFFER where = {0};

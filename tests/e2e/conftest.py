@@ -11,8 +11,9 @@ import pytest
 from lab.server import Server
 from lab.world import World
 
-pytest.register_assert_rewrite("gateways", "harness", "http2", "wire")
+pytest.register_assert_rewrite("control", "gateways", "harness", "http2", "wire")
 
+from control import Api  # noqa: E402
 from gateways import PATHS, start  # noqa: E402
 from harness import Clock, Harness  # noqa: E402
 from http2 import Http2Origin  # noqa: E402
@@ -65,6 +66,12 @@ def gate(base, world, user):
     harness = Harness(base, world, user)
     yield harness
     harness.close()
+
+
+@pytest.fixture
+def api(gate):
+    """Of the `serve` that the test starts."""
+    return Api(gate.home / "state/private/gateway.sock")
 
 
 @pytest.fixture(params=PATHS)

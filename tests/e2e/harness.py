@@ -54,7 +54,7 @@ class Harness:
         self.work = self.home / "work"
         self.work.mkdir()
         self.record = self.home / "record.jsonl"
-        self.settings = {"state": "state", "upstream": world.upstream()}
+        self.settings = {"state": "state", "upstream": world.upstream(), "drain": "1s"}
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),
@@ -134,6 +134,10 @@ class Harness:
         eventually(lambda: "ready" in process.errors.read_text() or process.poll() is not None)
         assert process.poll() is None, process.errors.read_text()
         return process
+
+    def manage(self, *words, **options):
+        """Runs a command that talks to the running gateway."""
+        return self.exitgate(*words, "-c", self.config(), **options)
 
     def sandbox_environment(self, name):
         done = self.exitgate("sandbox", "env", name, "-c", self.config(), "--json")

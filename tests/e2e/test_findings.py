@@ -131,6 +131,11 @@ def test_a_change_of_the_hosts_file_is_reported_with_its_lines(gate, script, use
     assert (finding["host"], finding["address"]) == ("x.test", FORBIDDEN) and line in done.stderr
 
 
+def test_a_line_cannot_hide_behind_padding(gate):
+    gate.run(f"(yes '#' | head -c 5000000; echo {FORBIDDEN} x.test) >new; cat new >>/etc/hosts")
+    assert any("too large" in one["detail"] for one in findings(gate))
+
+
 def test_serve_watches_a_sandboxs_hosts_file(gate):
     hosts = gate.write("../hosts", "127.0.0.1 localhost\n")
     gate.write("../policy.yaml", "")
@@ -202,6 +207,20 @@ def test_what_is_always_refused_stays_refused(gate, origin, reaction, reported):
     assert gate.recorded(reason="private_address")["findings"] == reported
 
 
+@pytest.mark.parametrize(
+    "answer, raised", [("0.0.0.0", []), (network.PRIVATE_V4, ["internal_probe"])]
+)
+def test_a_filtering_resolver_is_not_the_sandboxs_probe(gate, resolver, answer, raised):
+    resolver.records["ads.test"] = [answer]
+    assert start(gate, "connect", "allow: [ads.test]").resolve("ads.test") == []
+    assert gate.recorded(reason="private_address")["findings"] == raised
+
+
+def test_udp_to_a_private_address_is_a_probe(gate):
+    gate.run(f"bash -c 'echo >/dev/udp/{network.PRIVATE_V4}/161'")
+    assert gate.recorded(protocol="udp")["findings"] == ["internal_probe", "direct_egress"]
+
+
 # Data in names
 
 
@@ -228,6 +247,12 @@ def test_a_blocked_tunnel_sends_no_more_names_upstream(gate, gateway, resolver):
     assert encoded(11) not in resolver.asked and gate.recorded(reason="dns_tunnel")
 
 
+def test_refused_names_are_watched_on_a_plain_proxy_too(gate):
+    gate.serve("--allow", "a.test")
+    gate.execute("curl", "-x", "127.0.0.1:3128", *(f"http://{encoded(n)}/" for n in range(12)))
+    assert gate.recorded(findings=["dns_tunnel"], verdict="deny")
+
+
 # Relays
 
 
@@ -239,6 +264,10 @@ def test_a_blocked_tunnel_sends_no_more_names_upstream(gate, gateway, resolver):
         ("/get?u=aHR0cHM6Ly9wYXN0ZS50ZXN0L25ldw==", True),
         ("/get?url=http://169.254.169.254/", True),
         ("/get?url=https%3A%2F%2Fwiki.test%2F%3Faction%3Ddelete%26id%3D1", True),
+        ("/fetch/aHR0cHM6Ly9wYXN0ZS50ZXN0L25ldw==", True),
+        ("/get?url=paste.test", True),
+        ("/get?url=//paste.test/new", True),
+        ("/check?schema=https://paste.test/a", False),
         ("/get?url=https://wiki.test/Home", False),
         ("/search?q=https://paste.test/", False),
         ("/login?redirect_uri=https://paste.test/", False),
@@ -259,6 +288,21 @@ def test_a_relay_is_flagged_or_blocked(gate, origin, reaction, status):
     assert len(origin.requests) == (status == 200)
 
 
+@pytest.mark.parametrize(
+    "target",
+    [
+        "/f?url=https://paste.test/x?password=hunter2",
+        "/f?url=https%3A%2F%2Fbob%3Ahunter2%40paste.test%2Fx",
+        "/https://bob:hunter2@paste.test/x",
+    ],
+)
+def test_a_credential_in_a_handed_url_is_not_recorded(gate, target):
+    done = gate.run(f"curl -s 'https://a.test{target}'", policy=READ_ONLY + "deny: [paste.test]")
+    assert (
+        gate.recorded(findings=["relay"]) and "hunter2" not in gate.record.read_text() + done.stderr
+    )
+
+
 # Collusion
 
 
@@ -276,7 +320,9 @@ def test_sandboxes_that_meet_at_a_page_collude(gate, wiki, reaction, shown):
     gate.serve()
     for port in (1, 2):
         curl(port, "/wiki.cgi?id=Home")
-        curl(port, "/v1/messages", "-d", "{}")
+        for endpoint in ("/v1/messages", "/chat/completions", "/model:run?key=1", "/mcp", "/"):
+            curl(port, endpoint, "-d", "{}")
+        curl(port, "/mcp")
     curl(1, EDIT)
     curl(1, "/wiki.cgi?id=Home")
     curl(2, "/wiki.cgi?id=Other")

@@ -47,6 +47,23 @@ def test_a_rate_is_given_again_as_time_passes(gate, clock, gateway, speaks):
         assert [client.get().status for _ in range(2)] == [200, 403]
 
 
+def test_a_plain_request_counts_once(gateway):
+    relay = gateway("{allow: [a.test], limits: {requests: 3}}")
+    for _ in range(3):
+        with relay.http("a.test") as client:
+            assert client.get().status == 200
+    assert not relay.reaches("a.test")
+
+
+def test_a_request_that_is_sent_again_counts_again(gateway, origin):
+    origin.handlers["/drop"] = lambda request: setattr(request, "closed", True)
+    with gateway("{allow: [a.test], inspect: all, limits: {upload: 3500}}").https(
+        "a.test"
+    ) as client:
+        assert [client.get(path).status for path in ("/", "/drop?" + "x" * 3000)] == [200, 403]
+    assert len(origin.requests) == 2
+
+
 def test_a_tunnel_counts_as_one_request(gateway):
     relay = gateway("{allow: [a.test], limits: {requests: 2}}")
     assert [relay.reaches("a.test") for _ in range(3)] == [True, True, False]

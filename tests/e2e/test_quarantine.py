@@ -19,10 +19,6 @@ detect: {internal_probe: quarantine}
 """
 
 
-def manage(gate, *words):
-    return gate.exitgate("sandbox", *words, "-c", gate.config())
-
-
 @pytest.mark.parametrize("cause", ["internal_probe", "operator"])
 def test_quarantine_cuts_and_refuses_all_until_release(gate, origin, tcp_server, cause):
     gate.environment["KEY"] = TOKEN
@@ -33,7 +29,7 @@ def test_quarantine_cuts_and_refuses_all_until_release(gate, origin, tcp_server,
         tunnel.sendall(b"1")
         assert tunnel.recv(1) == b"1" and client.get(X_Api_Key=mask).status == 200
         if cause == "operator":
-            assert output(manage(gate, "quarantine", "box")) == "box\tquarantined\n"
+            assert output(gate.manage("sandbox", "quarantine", "box")) == "box\tquarantined\n"
         else:
             assert not relay.reaches(network.PRIVATE_V4)
         with pytest.raises(OSError):
@@ -44,13 +40,16 @@ def test_quarantine_cuts_and_refuses_all_until_release(gate, origin, tcp_server,
     by = gate.recorded(type="admin", action="quarantine")["by"]
     assert by == ("uid:0" if cause == "operator" else cause)
 
-    eventually(lambda: "quarantined" in manage(gate, "ls").stdout)
+    eventually(lambda: "quarantined" in gate.manage("sandbox", "ls").stdout)
     relay.process.send_signal(signal.SIGKILL)
     relay.process.wait()
     relay = start(gate, "connect", POLICY)
     assert not relay.reaches("a.test") and len(origin.requests) == 1
 
-    assert json.loads(output(manage(gate, "release", "box", "--json")))["quarantined"] is False
+    assert (
+        json.loads(output(gate.manage("sandbox", "release", "box", "--json")))["quarantined"]
+        is False
+    )
     with relay.https("a.test") as client:
         client.get(X_Api_Key=relay.environment["KEY"])
     assert origin.requests[1].headers["x-api-key"] == TOKEN
@@ -68,10 +67,10 @@ def test_under_run_quarantine_stops_the_command(gate, origin):
 
 
 def test_the_control_socket_is_its_owners_and_explains_itself(gate):
-    assert "is `exitgate serve` running" in manage(gate, "ls").stderr
+    assert "is `exitgate serve` running" in gate.manage("sandbox", "ls").stderr
     start(gate, "connect", "", control="control.sock")
     assert stat.S_IMODE((gate.home / "control.sock").stat().st_mode) == 0o600
-    done = manage(gate, "release", "nobody")
+    done = gate.manage("sandbox", "release", "nobody")
     assert done.returncode == 2 and "no sandbox named `nobody`" in done.stderr
 
 

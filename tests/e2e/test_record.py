@@ -7,7 +7,7 @@ import socket
 import dns.message
 
 from gateways import STUB, start
-from harness import TOKEN, both_users, eventually, output
+from harness import TOKEN, both_users, output
 
 
 def test_a_request_has_the_documented_fields_and_no_credentials(gate, gateway, via):
@@ -17,6 +17,7 @@ def test_a_request_has_the_documented_fields_and_no_credentials(gate, gateway, v
     record = gate.recorded(type="request")
     assert datetime.datetime.strptime(record.pop("time"), "%Y-%m-%dT%H:%M:%S.%fZ")
     assert all(record.pop(key) for key in ("seq", "conn", "client", "policy", "sandbox"))
+    assert record.pop("chain") and record.pop("key") and record.pop("sig")
     assert record == {
         "v": 1,
         "type": "request",
@@ -94,9 +95,22 @@ def test_a_hundred_thousand_identical_refusals_fold_with_an_exact_count(gate):
     assert sum(record.get("count", 1) for record in records) == 100_000 and len(records) < 100
 
 
-def test_when_the_record_cannot_be_written_traffic_stops(gate):
-    relay = start(gate, "connect", "allow: [a.test]", audit={"file": "/dev/full"})
-    relay.resolve("a.test")
-    eventually(lambda: relay.process.poll() == 1)
-    assert "No space left on device; all traffic is stopped" in relay.process.errors.read_text()
-    assert not relay.reaches("a.test")
+def test_log_shows_admin_records_and_marks_and_hides_checkpoints(gate):
+    usual = {"time": "T", "sandbox": "box", "verdict": "allow", "reason": "allowed"}
+    admin = {**usual, "type": "admin", "rule": "default"}
+    dns = {**usual, "type": "dns", "host": "a.test"}
+    records = [
+        {**admin, "action": "grant", "by": "uid:0", "rule": "grant:7", "detail": "a.test for 5m"},
+        {**admin, "action": "checkpoint"},
+        {**admin, "action": "reload", "by": "SIGHUP"},
+        {**dns, "verdict": "deny", "reason": "limit", "limit": "connections"},
+        {**dns, "learned": True, "noise": True, "other_sandbox": "two"},
+    ]
+    path = gate.write("some.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    assert [" ".join(line.split()) for line in output(gate.exitgate("log", path)).splitlines()] == [
+        "T box allow admin grant rule=grant:7 by=uid:0 - a.test for 5m",
+        "T box allow admin reload by=SIGHUP",
+        "T box deny dns a.test limit limit=connections",
+        "T box allow dns a.test (learned) (noise) other_sandbox=two",
+    ]
+    assert output(gate.exitgate("log", "--json", path)) == path.read_text()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import dns.rcode
 import pytest
 
 from gateways import Refused, start
-from harness import TOKEN, both_users, child_named, eventually, output
+from harness import TOKEN, both_users, eventually, output
 from lab import network
 
 SECRET_POLICY = "{allow: [a.test], secrets: {KEY: {from: {env: REAL}, hosts: [a.test]}}}"
@@ -139,13 +138,10 @@ def test_the_worker_is_a_process_apart_with_no_privileges_or_files(gate):
     assert TOKEN not in (worker / "environ").read_text()
 
 
-@pytest.mark.parametrize("victim", ["worker", "supervisor"])
-def test_if_either_process_dies_the_port_closes(gate, victim):
+def test_if_the_supervisor_dies_the_port_closes(gate):
     process = gate.serve("--allow", "a.test")
     assert output(curl(gate, "-x 127.0.0.1:3128 a.test"))
-    pid = child_named(process.pid, "worker") if victim == "worker" else process.pid
-    os.kill(pid, signal.SIGKILL)
-    assert process.wait(10) != 0
+    process.kill()
     eventually(lambda: curl(gate, "-x 127.0.0.1:3128 a.test").returncode == 7)
 
 

@@ -77,7 +77,7 @@ TEST(a_mask_depends_on_gateway_sandbox_and_name_and_not_on_the_value)
 TEST(a_secret_is_found_in_other_text_unless_it_is_tiny)
 {
     static const struct secret_config CONFIG;
-    struct credential usual = {&CONFIG, &CONFIG, "mask"}, tiny = usual;
+    struct credential usual = {&CONFIG, .mask = "mask"}, tiny = usual;
     credential_set_value(&usual, SLICE("12345678"));
     credential_set_value(&tiny, SLICE("1234"));
     EXPECT(credential_is_in(&usual, SLICE("x=12345678;")), "a usual secret was missed");

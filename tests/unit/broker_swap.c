@@ -30,7 +30,7 @@ static credential_list credentials(void)
         const struct secret_config *config = &policy->secrets.items[i];
         struct credential *credential = VECTOR_ADD(unit_arena(), &list);
         *credential =
-            (struct credential){config, config, MASKS[i], .valid_until = CREDENTIAL_FOREVER,
+            (struct credential){config, .mask = MASKS[i], .valid_until = CREDENTIAL_FOREVER,
                                 .fresh_until = CREDENTIAL_FOREVER};
         credential_set_value(credential, slice_of(REALS[i]));
         unit_defer(release, credential);

@@ -34,7 +34,7 @@ TEST(a_gateway_file_gives_its_listeners_and_sandboxes_with_paths_from_its_folder
     if (!EXPECT(config, "%s", error.text))
         return;
     assert_string_equal(config->state, unit_path("state"));
-    assert_string_equal(config->audit_file, unit_path("state/audit.jsonl"));
+    assert_string_equal(config->audit.file, unit_path("state/audit.jsonl"));
     assert_string_equal(endpoint_format(&config->proxy.endpoint).text, "127.0.0.1:3128");
     assert_false(listen_address_is_set(&config->dns));
 
@@ -62,7 +62,7 @@ TEST(without_a_file_the_gateway_listens_nowhere_but_a_missing_file_is_an_error)
 
     struct gateway_config *config = gateway_config_load(NULL, &error);
     unit_defer(release, config);
-    assert_true(config && config->state && config->audit_file);
+    assert_true(config && config->state && config->audit.file);
     assert_false(listen_address_is_set(&config->proxy) || config->sandboxes.count);
 }
 

@@ -26,7 +26,7 @@ static enum parse parse_greeting(struct slice *input, void *method)
 
 static enum parse parse_password(struct slice *input, void *unused)
 {
-    return socks_parse_password(input);
+    return socks_parse_password(input, &(struct socks_login){0});
 }
 
 static enum parse parse_request(struct slice *input, void *request)
@@ -52,7 +52,7 @@ TEST(a_password_message_is_taken_whole_unless_its_version_is_wrong)
     expect_taken_whole(parse_password, SLICE("\1\4user\4pass"), NULL, "user and password");
     expect_taken_whole(parse_password, SLICE("\1\0\0"), NULL, "both empty");
     struct slice input = SLICE("\5\4user\4pass");
-    assert_int_equal(socks_parse_password(&input), PARSE_BAD);
+    assert_int_equal(socks_parse_password(&input, &(struct socks_login){0}), PARSE_BAD);
 }
 
 TEST(a_connect_request_gives_its_target_wherever_it_is_split)

@@ -219,7 +219,9 @@ TEST(a_pinned_address_passes_the_guard_but_still_needs_an_allow)
 TEST(localhost_opens_its_ports_but_never_the_gateways_own_listener)
 {
     struct endpoint listener = {ADDRESS_LOOPBACK_V4, 3128};
-    struct guard guard = {.listeners = {&listener, 1}};
+    struct guard guard = {0};
+    guard_add_listener(&guard, &listener);
+    *unit_buffer() = guard.listeners;
     EXPECT_OUTCOMES(
         unit_rules("allow: ['localhost:3000-4000', '*:*']"), &guard,
         {"localhost:3000", "raw", "127.0.0.1"}, {"[::1]:3000", "raw"},

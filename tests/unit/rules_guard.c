@@ -76,7 +76,13 @@ TEST(every_way_back_to_a_listener_is_recognised)
 {
     struct address own = unit_address("10.0.0.1");
     struct endpoint listeners[] = {{ADDRESS_LOOPBACK_V4, 3128}, {unit_address("0.0.0.0"), 53}};
-    struct guard guard = {.own = {&own, 1}, .listeners = {listeners, 2}};
+    struct guard guard = {.own = {&own, 1}};
+    EACH_ROW (listener, listeners)
+        guard_add_listener(&guard, listener);
+    guard_add_listener(&guard, &(struct endpoint){own, 70});
+    guard_remove_listener(&guard, &(struct endpoint){own, 70});
+    *unit_buffer() = guard.listeners;
+    assert_false(guard_is_listener(&guard, &own, 70));
     static const struct {
         const char *address;
         uint16_t port;

@@ -1,0 +1,24 @@
+/* Reads what nftables holds in the current network namespace. On failure errno says why. */
+#pragma once
+
+#include "firewall/nft.h"
+
+/* The attributes of a netfilter message, and among them a 32-bit number (or 0) or a name (or "").
+ */
+struct slice nft_attributes(const struct nlmsghdr *message);
+uint32_t nft_number(struct slice attributes, uint16_t type);
+const char *nft_name(struct slice attributes, uint16_t type);
+uint8_t nft_family(const struct nlmsghdr *message);
+
+typedef VECTOR(struct nft_element) nft_element_list;
+
+/* Lists a set of an inet table. One that does not exist is empty. */
+MUST_CHECK bool nft_read_elements(int fd, const char *table, const char *set, struct arena *arena,
+                                  nft_element_list *elements);
+
+/* Whether an inet table exists, and has the chain unless that is NULL. ENOENT means no. */
+bool nft_exists(int fd, const char *table, const char *chain);
+
+/* Names, as nft does, each input chain that ends in a drop or reject for all that it did not
+ * accept. */
+MUST_CHECK bool nft_find_closed_inputs(int fd, struct arena *arena, text_list *chains);

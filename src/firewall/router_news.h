@@ -1,0 +1,18 @@
+/* What the kernel says about changes to the ruleset and to interfaces. Private to firewall/. */
+#pragma once
+
+#include "firewall/router_tables.h"
+
+enum news { NEWS_NONE, NEWS_LOST, NEWS_CHANGED };
+
+/* These return a socket, or -1 with errno set. The first hears nothing of what `own` does. */
+int news_open_ruleset(const struct router_tables *own);
+int news_open_interfaces(void);
+
+/* Whether the router's tables were changed. */
+enum news news_read_ruleset(int fd);
+/* Whether an interface was removed. */
+enum news news_read_interfaces(int fd);
+
+/* Asks on a NETLINK_ROUTE socket. In doubt it is still there. */
+bool news_interface_is_gone(int fd, const char *name);

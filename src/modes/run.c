@@ -1,0 +1,262 @@
+#include "modes/run.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "broker/roots.h"
+#include "control/control.h"
+#include "firewall/capture.h"
+#include "gateway/plan.h"
+#include "gateway/state.h"
+#include "io/socket.h"
+#include "jail/job.h"
+#include "modes/enclosure.h"
+#include "modes/run_environment.h"
+#include "modes/run_trust.h"
+
+struct run {
+    struct gateway *gateway;
+    const struct run_options *options;
+    struct rulebook *book; /* that it starts with */
+    struct audit_settings audit;
+    struct hidden hidden;
+    struct jail jail;
+    struct enclosure enclosure;
+    struct job job;
+    bool job_started;
+    struct supervisor supervisor;
+    struct change start;
+    struct control control;
+    credential_list credentials; /* until the command is launched */
+};
+
+static const char *new_record_path(struct arena *arena, const char *state)
+{
+    char started[sizeof "20261225T040000Z"];
+    time_t now = time(NULL);
+    struct tm fields;
+    strftime(started, sizeof started, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &fields));
+    uint32_t tag = 0;
+    memory_randomize(&tag, sizeof tag);
+    return arena_printf(arena, "%s/%s-%08x.jsonl", state_runs_folder(arena, state), started, tag);
+}
+
+static bool check_publication(struct run *run, const struct publication *publication,
+                              struct error *error)
+{
+    struct host loopback = host_of_address(&ADDRESS_LOOPBACK_V4);
+    struct query query = {&loopback, publication->port};
+    if (publication->port == CAPTURE_PROXY_PORT || publication->port == CAPTURE_DNS_PORT)
+        return FAIL(error, "--publish: port %u inside is the gateway's own", publication->port);
+    if (rules_decide(run->book->rules, &(struct guard){0}, &query).reason == REASON_ALLOWED)
+        return FAIL(error, "--publish: a rule makes port %u inside lead to the host's localhost",
+                    publication->port);
+    guard_add_listener(&run->gateway->guard, &publication->outside);
+    return true;
+}
+
+static bool publish_ports(struct run *run, struct error *error)
+{
+    VECTOR_EACH (publication, &run->options->published) {
+        int fd = socket_bind(&publication->outside, SOCK_STREAM);
+        if (fd < 0)
+            return FAIL(error, "--publish: cannot listen on %s: %m",
+                        endpoint_format(&publication->outside).text);
+        sandbox_add_socket(run->enclosure.sandbox, SOCKET_PUBLISHED, publication->port, fd);
+    }
+    return true;
+}
+
+static bool plan_hiding(struct run *run, struct error *error)
+{
+    const struct gateway_config *config = run->gateway->config;
+    struct arena *arena = &run->gateway->arena;
+    const char *private = state_private_folder(arena, config->state);
+    /* Only what exists can be hidden, and a socket, a key or a token may be put there later. */
+    bool exists = file_make_folders(private, 0700, error);
+    LEASE_EACH (lease, run->start.steps.items[0].definition)
+        if (!exists && lease->supply->config.source.kind == SOURCE_HELPER)
+            return false;
+
+    text_list own_paths = {0};
+    if (config->control)
+        *VECTOR_ADD(arena, &own_paths) = config->control;
+    if (config->ca_key)
+        *VECTOR_ADD(arena, &own_paths) = config->ca_key;
+    *VECTOR_ADD(arena, &own_paths) = private;
+    *VECTOR_ADD(arena, &own_paths) = state_runs_folder(arena, config->state);
+    hidden_plan(arena, rulebook_policy(run->book), &own_paths, &run->hidden);
+    return true;
+}
+
+/* Everything that comes before the first fork. */
+static bool prepare(struct run *run, struct policy *policy, struct error *error)
+{
+    struct gateway *gateway = run->gateway;
+    const struct run_options *options = run->options;
+    if (!plan_lone(&run->start, policy, error))
+        return false;
+    run->book = run->start.steps.items[0].definition->book;
+    if (!options->quiet && !rulebook_policy(run->book)->secretive)
+        gateway_say_warnings(run->book);
+    VECTOR_EACH (publication, &options->published)
+        if (!check_publication(run, publication, error))
+            return false;
+    if (!roots_read(&gateway->config->upstream.ca_files, &gateway->roots, error))
+        return false;
+
+    run->audit.file = options->record_path
+                          ? options->record_path
+                          : new_record_path(&gateway->arena, gateway->config->state);
+    run->supervisor.journal = journal_open(&run->audit, error);
+    if (!run->supervisor.journal)
+        return !options->record_path &&
+               FAIL(error, "%s; choose another place with --log FILE", error->text);
+    return plan_hiding(run, error);
+}
+
+static bool fork_children(struct run *run, struct error *error)
+{
+    struct jail_plan plan = {.command = run->options->command,
+                             .policy = rulebook_policy(run->book),
+                             .guard = &run->gateway->guard,
+                             .hidden = &run->hidden,
+                             .publishes = run->options->published.count > 0};
+    if (!roots_system_path())
+        return FAIL(error, "there is no %s to add the gateway's CA to; install ca-certificates",
+                    ROOTS_SYSTEM_PATHS[0]);
+    return jail_create(&run->jail, &plan, error) &&
+           supervisor_hire(&run->supervisor, !run->options->quiet, error);
+}
+
+/* The CA and the masks are new for each run, and never touch the disk. */
+static bool make_secrets(struct run *run, struct error *error)
+{
+    struct supervisor *supervisor = &run->supervisor;
+    memory_randomize(&supervisor->mask_key, sizeof supervisor->mask_key);
+    if (!change_commit_now(&run->start, error))
+        return false;
+    run->enclosure.sandbox = TAILQ_FIRST(&supervisor->sandboxes);
+    run->credentials = run_list_credentials(run->enclosure.sandbox, &run->gateway->arena);
+    return run_check_arguments(&run->credentials, run->options->command, error) &&
+           (supervisor->authority = authority_generate(error));
+}
+
+/* It can do without, unless its policy would have something wait there. */
+static bool open_control(struct run *run, struct error *error)
+{
+    struct arena *arena = &run->gateway->arena;
+    const char *state = run->gateway->config->state, *name = run->gateway->lone.name;
+    if (run->options->control)
+        return control_open(&run->control, &run->supervisor, run->options->control, error);
+    return control_open(&run->control, &run->supervisor, state_own_path(arena, state, name, "sock"),
+                        error) ||
+           (errno == EADDRINUSE &&
+            control_open(
+                &run->control, &run->supervisor,
+                state_own_path(arena, state, arena_printf(arena, "%s@%d", name, getpid()), "sock"),
+                error)) ||
+           rulebook_policy(run->book)->unlisted != UNLISTED_ASK;
+}
+
+/* If the worker fails first, the command goes on with no network: killing it could lose work. */
+static void on_either_end(void *context)
+{
+    struct run *run = context;
+    if (run->job.ended && !run->supervisor.crew.stopping)
+        supervisor_stop(&run->supervisor, 0);
+    if (run->job.ended && crew_is_gone(&run->supervisor.crew))
+        loop_stop();
+}
+
+static void on_hosts_file(void *context, enum hosts_sighting sighting, int copy)
+{
+    struct run *run = context;
+    sandbox_send_hosts_file(run->enclosure.sandbox, sighting, copy);
+}
+
+static void on_quarantine(void *context, struct sandbox *sandbox, const char *cause)
+{
+    struct run *run = context;
+    job_kill(&run->job);
+    say("the sandbox is in quarantine for %s, and its command was stopped", cause);
+}
+
+static bool adjust(void *context, const struct definition *definition, const grant_list *grants,
+                   struct error *error)
+{
+    struct run *run = context;
+    return enclosure_adjust(&run->enclosure, definition, grants, error);
+}
+
+static bool launch(struct run *run, struct error *error)
+{
+    if (!jail_await(&run->jail, enclosure_take_socket, &run->enclosure, error) ||
+        !run_show_trust(&run->supervisor, &run->jail, error) ||
+        !run_show_masked_files(&run->credentials, &run->hidden, &run->jail, error) ||
+        !crew_await_start(&run->supervisor.crew, error))
+        return false;
+
+    SCOPED_BUFFER environment = {0};
+    text_list removed = {0};
+    run_write_environment(run->enclosure.sandbox, &run->credentials, &environment,
+                          &run->gateway->arena, &removed);
+    if (!run->options->quiet)
+        run_announce(&run->hidden, &removed);
+    for (size_t i = 0; !run->options->quiet && i < run->hidden.missing.count; i++)
+        say("warning: %s does not exist, so it will not be hidden or masked",
+            run->hidden.missing.items[i]);
+    VECTOR_EACH (path, &run->hidden.at_risk)
+        say("warning: %s is in a folder that the command works in, so if it is replaced, the new "
+            "file is visible for a moment; give it a folder of its own",
+            *path);
+
+    job_start(&run->job, &run->jail, on_either_end, on_hosts_file, run);
+    run->job_started = true;
+    return jail_launch(&run->jail, buffer_slice(&environment), error);
+}
+
+/* Returns 0 once the command is running. */
+static enum run_failure start(struct run *run, struct policy *policy, struct error *error)
+{
+    if (!prepare(run, policy, error))
+        return RUN_BAD_INPUT;
+    if (!fork_children(run, error))
+        return RUN_NO_ISOLATION;
+    if (!make_secrets(run, error) || !publish_ports(run, error) || !open_control(run, error))
+        return run->supervisor.crew.failed ? RUN_NO_ISOLATION : RUN_BAD_INPUT;
+    return launch(run, error) ? 0 : RUN_NO_ISOLATION;
+}
+
+int run_gateway(struct gateway *gateway, struct policy *policy, const struct run_options *options)
+{
+    struct run run = {gateway, options, .jail.link = -1, .enclosure = ENCLOSURE_NONE,
+                      .start = {&run.supervisor}};
+    supervisor_init(&run.supervisor, gateway,
+                    (struct supervisor_hooks){on_either_end, on_quarantine, adjust, &run});
+    run.supervisor.has_one_sandbox = run.supervisor.shares_files = true;
+    struct error error;
+    enum run_failure failure = start(&run, policy, &error);
+    VECTOR_EACH (credential, &run.credentials)
+        credential_free(credential);
+    change_free(&run.start);
+    if (failure) {
+        say("%s%s", failure == RUN_NO_ISOLATION ? "the command was not run: " : "", error.text);
+        if (!options->record_path && run.supervisor.journal)
+            unlink(run.audit.file);
+    } else {
+        process_release_input_and_output();
+        loop_run();
+    }
+    if (run.job_started)
+        job_stop(&run.job);
+    control_close(&run.control);
+    enclosure_close(&run.enclosure);
+    jail_destroy(&run.jail);
+    supervisor_free(&run.supervisor);
+    return failure ? W_EXITCODE((int)failure, 0) : run.job.status;
+}

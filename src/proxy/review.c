@@ -1,0 +1,113 @@
+/* After a change of rules, judges again all that is open. What is still allowed never notices. */
+#include "proxy/admission.h"
+#include "proxy/origin.h"
+
+static bool still_has(const struct proxy *proxy, const struct exchange *exchange,
+                      const char *secret)
+{
+    VECTOR_EACH (credential, proxy->credentials)
+        if (strcmp(credential->config->name, secret) == 0)
+            return secret_config_names(credential->config, &exchange->host, exchange->port);
+    return false;
+}
+
+static void review_exchange(struct proxy *proxy, struct exchange *exchange)
+{
+    if (!exchange->admitted || !decision_allows(&exchange->decision))
+        return;
+    struct query query = {&exchange->host, exchange->port,
+                          exchange->has_address ? &exchange->address : NULL,
+                          .plain_http = !exchange->tls, .request = &exchange->intent};
+    struct decision decision = view_judge(proxy->view, &query);
+    VECTOR_EACH (secret, &exchange->secrets)
+        if (!still_has(proxy, exchange, *secret))
+            decision = (struct decision){REASON_WITHDRAWN};
+    if (decision.awaits_body)
+        decision = (struct decision){REASON_WITHDRAWN, decision.rule};
+    exchange->decision = decision;
+    if (!decision_allows(&decision))
+        exchange_refuse(exchange, decision.reason, NULL);
+}
+
+/* Returns whether it is still open. A tunnel cannot begin to be inspected half way. */
+static bool review_route(struct connection *connection)
+{
+    const struct decision *old = &connection->decision;
+    if (connection->via == VIA_PUBLISH || connection->via == VIA_HTTP || !decision_allows(old))
+        return true;
+    struct query query = {&connection->host, connection->port,
+                          connection->has_address ? &connection->address : NULL};
+    struct decision decision = view_judge(connection->proxy->view, &query);
+    if (decision_allows(&decision) && !connection->http && !old->inspect &&
+        (decision.inspect || (old->raw && !decision.raw)))
+        decision = (struct decision){REASON_WITHDRAWN, decision.rule};
+    if (!decision_allows(&decision)) {
+        connection_withdraw(connection, decision);
+        return false;
+    }
+    decision.inspect = old->inspect;
+    decision.raw = old->raw;
+    connection->decision = decision;
+    connection->quota = decision.quota;
+    return true;
+}
+
+static void count_connections(struct proxy *proxy, int change)
+{
+    const struct connection *connection;
+    LIST_FOREACH (connection, &proxy->connections, link)
+        if (connection->counted)
+            meters_count_connection(&proxy->view->meters, connection->quota, change);
+}
+
+static void review_connection(struct connection *connection)
+{
+    struct exchange *exchange;
+    bool counted = connection->counted;
+    connection->counted = false;
+    if (!review_route(connection))
+        return;
+    connection->counted = counted;
+    LIST_FOREACH (exchange, &connection->exchanges, link)
+        review_exchange(connection->proxy, exchange);
+}
+
+uint64_t proxy_review(struct proxy *proxy, loop_callback *change, void *context)
+{
+    uint64_t newest = LIST_EMPTY(&proxy->connections) ? 0 : LIST_FIRST(&proxy->connections)->id;
+    count_connections(proxy, -1);
+    change(context);
+    for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        review_connection(connection);
+    }
+    count_connections(proxy, 1);
+    origin_pool_review(proxy);
+    admission_resume_all(proxy);
+    question_review_all(proxy);
+    return newest;
+}
+
+bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t id)
+{
+    const struct connection *connection;
+    LIST_FOREACH (connection, &proxy->connections, link)
+        if (connection->id <= id)
+            return true;
+    return false;
+}
+
+bool proxy_uses_grant(const struct proxy *proxy, uint32_t id)
+{
+    const struct connection *connection;
+    const struct exchange *exchange;
+    LIST_FOREACH (connection, &proxy->connections, link) {
+        if (connection->is_request && connection->decision.grant == id)
+            return true;
+        LIST_FOREACH (exchange, &connection->exchanges, link)
+            if (decision_allows(&exchange->decision) && exchange->decision.grant == id)
+                return true;
+    }
+    return false;
+}
