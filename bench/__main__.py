@@ -7,15 +7,19 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from bench import report, scrubbing
+from bench import crowd, report, scrubbing
 from bench.peers import PEERS, Peer
 from bench.process import BenchError
 from bench.stage import Stage
 from bench.workloads import WORKLOADS, Workload
 
 WARM_UP_SECONDS = 0.2
-# Each contest has its own peers.
-CONTESTS = [(PEERS, WORKLOADS), (scrubbing.PEERS, scrubbing.WORKLOADS)]
+# Each contest has its own peers. The crowd is last, since its firewall stays in the lab.
+CONTESTS = [
+    (PEERS, WORKLOADS),
+    (scrubbing.PEERS, scrubbing.WORKLOADS),
+    (crowd.PEERS, crowd.WORKLOADS),
+]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -64,6 +68,7 @@ def main() -> None:
     chosen = arguments.workload
     results: report.Results = {}
     versions: set[str] = set()
+    notes: list[str] = []
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="exitgate-bench-")))
         stage = stack.enter_context(contextlib.closing(Stage(arguments.build.resolve(), folder)))
@@ -77,13 +82,14 @@ def main() -> None:
             if peers:
                 results.update(measure(peers, workloads, arguments.rounds, arguments.seconds))
                 versions.update(peer.version() for peer in peers)
+                notes += (note for peer in peers for note in peer.notes())
 
     print("The proxy's own CPU, user and system, with every tunnel logged. Lower is better.")
     print(f"Proxies: {', '.join(sorted(versions))}")
     print(f"Machine: {report.describe_machine()}")
     print(f"Cores:   proxy on {stage.proxy_core}, load and origin on {stage.load_core}")
     print(f"Rounds:  {arguments.rounds} of {arguments.seconds:g} s, interleaved")
-    print(report.format_results(results))
+    print(report.format_results(results), *["", *notes] * bool(notes), sep="\n")
 
 
 if __name__ == "__main__":

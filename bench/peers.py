@@ -37,6 +37,10 @@ class Peer(abc.ABC):
     def logs_tunnel(self, line: str) -> bool:
         """True for one line of the log for each tunnel."""
 
+    def notes(self) -> list[str]:
+        """What else it has measured of itself."""
+        return []
+
     def require_logged(self, tunnels: int) -> None:
         """Stops the proxy, to flush its log. One that drops lines has done less than the others."""
         self.process.stop()
@@ -53,6 +57,11 @@ class Exitgate(Peer):
     def policy(self) -> dict[str, object]:
         return {"allow": [ORIGIN]}
 
+    def settings(self) -> dict[str, object]:
+        return {
+            "sandboxes": {"bench": {"policy": "policy.yaml", "listen": f"127.0.0.1:{self.port}"}}
+        }
+
     def configure(self) -> list[str | Path]:
         (self.folder / "root.pem").write_bytes(self.stage.authority.pem)
         gateway = {
@@ -64,7 +73,7 @@ class Exitgate(Peer):
                 "public": network.PUBLIC_RANGES,
                 "ca": "root.pem",
             },
-            "sandboxes": {"bench": {"policy": "policy.yaml", "listen": f"127.0.0.1:{self.port}"}},
+            **self.settings(),
         }
         (self.folder / "policy.yaml").write_text(json.dumps(self.policy()))
         (self.folder / "gateway.yaml").write_text(json.dumps(gateway))

@@ -42,7 +42,7 @@ def workload_rows(by_peer: dict[str, list[Sample]]) -> Iterator[list[str]]:
 
 
 def format_row(label: str, median: str, spread: str, busy: str) -> str:
-    return f"{label:<28}{median:>8}{spread:>20}{busy:>12}".rstrip()
+    return f"{label:<32}{median:>8}{spread:>20}{busy:>12}".rstrip()
 
 
 def format_results(results: Results) -> str:
