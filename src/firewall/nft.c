@@ -163,6 +163,8 @@ void nft_set(struct nft *nft, const struct nft_shape *shape)
     if (shape->intervals)
         flags |= shape->second ? NFT_SET_INTERVAL | NFT_SET_CONCAT : NFT_SET_INTERVAL;
     nftnl_set_set_u32(set, NFTNL_SET_FLAGS, flags);
+    if (shape->capacity)
+        nftnl_set_set_u32(set, NFTNL_SET_DESC_SIZE, shape->capacity);
     describe_key(set, shape);
     describe_orders(set, shape);
     if (shape->value) {

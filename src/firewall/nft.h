@@ -62,6 +62,7 @@ struct nft_shape {
     const char *name;
     enum nft_key key, second, value;
     bool intervals;
+    uint32_t capacity; /* 0 lets it grow. Adding to a full set fails with ENFILE. */
 };
 
 /* An interval of pairs runs from `key` to `last`. Any other is two elements: see below. */

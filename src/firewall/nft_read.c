@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <linux/netfilter.h>
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nf_tables_compat.h>
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/xt_conntrack.h>
 
 #include "base/reader.h"
 
@@ -114,7 +116,7 @@ bool nft_exists(int fd, const char *table, const char *chain)
 struct input {
     const char *name;
     bool closed;
-    bool decided; /* by a rule without conditions */
+    bool decided; /* by a rule, so the policy and later rules do not count */
 };
 
 struct input_dump {
@@ -146,8 +148,27 @@ static void read_chain(void *context, const struct nlmsghdr *message)
             (struct input){name, nft_number(chain, NFTA_CHAIN_POLICY) == NF_DROP};
 }
 
-/* NF_DROP or NF_ACCEPT if the rule does that to every packet, and otherwise NFT_CONTINUE. */
-static int verdict_for_all(struct slice rule)
+/* Whether the expression is a part of `ct status dnat`, or is iptables' `--ctstate DNAT`. */
+static bool selects_redirected(struct slice kind, struct slice data)
+{
+    if (slice_is(kind, "ct"))
+        return nft_number(data, NFTA_CT_KEY) == NFT_CT_STATUS;
+    if (slice_is(kind, "cmp"))
+        return nft_number(data, NFTA_CMP_OP) == NFT_CMP_NEQ;
+    if (slice_is(kind, "bitwise"))
+        return ntohl(nft_number(netlink_attribute(data, NFTA_BITWISE_MASK), NFTA_DATA_VALUE)) &
+               IPS_DST_NAT;
+    struct xt_conntrack_mtinfo3 match;
+    struct slice settings = netlink_attribute(data, NFTA_MATCH_INFO);
+    if (!slice_is(kind, "match") || strcmp(nft_name(data, NFTA_MATCH_NAME), "conntrack") != 0 ||
+        settings.size < sizeof match)
+        return false;
+    memcpy(&match, settings.data, sizeof match);
+    return !match.invert_flags && match.state_mask & XT_CONNTRACK_STATE_DNAT;
+}
+
+/* NF_DROP or NF_ACCEPT if the rule does that to every redirected packet. */
+static int verdict_for_redirected(struct slice rule)
 {
     struct slice list = netlink_attribute(rule, NFTA_RULE_EXPRESSIONS);
     for (struct slice expression; next_item(&list, &expression);) {
@@ -160,7 +181,7 @@ static int verdict_for_all(struct slice rule)
             return (int)nft_number(
                 netlink_attribute(netlink_attribute(data, NFTA_IMMEDIATE_DATA), NFTA_DATA_VERDICT),
                 NFTA_VERDICT_CODE);
-        if (!slice_is(kind, "counter") && !slice_is(kind, "log"))
+        if (!slice_is(kind, "counter") && !slice_is(kind, "log") && !selects_redirected(kind, data))
             break;
     }
     return NFT_CONTINUE;
@@ -169,7 +190,7 @@ static int verdict_for_all(struct slice rule)
 static void read_rule(void *context, const struct nlmsghdr *message)
 {
     struct input_dump *dump = context;
-    int verdict = verdict_for_all(nft_attributes(message));
+    int verdict = verdict_for_redirected(nft_attributes(message));
     if (verdict != NF_DROP && verdict != NF_ACCEPT)
         return;
     const char *name = name_chain(dump->arena, message, NFTA_RULE_TABLE, NFTA_RULE_CHAIN);

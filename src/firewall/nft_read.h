@@ -19,6 +19,5 @@ MUST_CHECK bool nft_read_elements(int fd, const char *table, const char *set, st
 /* Whether an inet table exists, and has the chain unless that is NULL. ENOENT means no. */
 bool nft_exists(int fd, const char *table, const char *chain);
 
-/* Names, as nft does, each input chain that ends in a drop or reject for all that it did not
- * accept. */
+/* Names each input chain that would drop redirected packets by default. Jumps are not followed. */
 MUST_CHECK bool nft_find_closed_inputs(int fd, struct arena *arena, text_list *chains);

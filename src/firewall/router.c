@@ -120,8 +120,8 @@ static bool write_tables(struct router *router)
 {
     if (router->intact && router_tables_update(&router->tables, &router->tally))
         return true;
-    /* The change may be too large for one transaction, or meet damage that is not yet reported. */
-    if (router->intact && errno != EMSGSIZE && errno != ENOENT)
+    /* The change may be too large for a transaction or a set, or meet damage not yet reported. */
+    if (router->intact && errno != EMSGSIZE && errno != ENFILE && errno != ENOENT)
         return false;
     router->intact = router_tables_replace(&router->tables, &router->tally);
     return router->intact;

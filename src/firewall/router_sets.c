@@ -7,6 +7,7 @@
 #include "firewall/packet_log.h"
 
 enum { INET = 1, BRIDGE = 2, BOTH = INET | BRIDGE };
+enum { LEAST_CAPACITY = 3072 };
 
 static const struct {
     unsigned tables;
@@ -59,11 +60,17 @@ static bool belongs(enum router_set set, const struct nft *nft)
     return SETS[set].tables & (nft->family == NFPROTO_BRIDGE ? BRIDGE : INET);
 }
 
-void router_sets_declare(struct nft *nft)
+/* A set that may grow is resized in the background, and takes seconds to fill in one go. */
+void tally_declare_sets(const struct tally *tally, struct nft *nft)
 {
-    for (enum router_set set = 0; set < SET_COUNT; set++)
+    for (enum router_set set = 0; set < SET_COUNT; set++) {
+        struct nft_shape shape = SETS[set].shape;
+        shape.capacity = shape.intervals ? 0 : LEAST_CAPACITY;
+        while (shape.capacity && shape.capacity < 2 * tally->sizes[set])
+            shape.capacity *= 4;
         if (belongs(set, nft))
-            nft_set(nft, &SETS[set].shape);
+            nft_set(nft, &shape);
+    }
 }
 
 /* Counting */
@@ -88,6 +95,7 @@ static void count(struct tally *tally, enum router_set set, struct slice key, st
         LIST_REMOVE(element, link);
     } else {
         table_put(&tally->by_content, content_of(element), element);
+        tally->sizes[set]++;
     }
     element->count += step;
     LIST_INSERT_HEAD(&tally->touched[set], element, link);
@@ -259,6 +267,7 @@ void tally_settle(struct tally *tally)
                 LIST_INSERT_HEAD(&tally->settled[set], element, link);
             } else {
                 table_remove(&tally->by_content, content_of(element));
+                tally->sizes[set]--;
                 free(element);
             }
         }

@@ -31,8 +31,6 @@ enum router_set {
 };
 
 const char *router_set_name(enum router_set set);
-/* Adds the sets that belong in the table in use, empty. */
-void router_sets_declare(struct nft *nft);
 
 /*
  * Every element, with the number of captives that need it and whether the kernel has it. Zeroed is
@@ -40,12 +38,17 @@ void router_sets_declare(struct nft *nft);
  */
 struct tally {
     struct table by_content;
+    uint32_t sizes[SET_COUNT];
     LIST_HEAD(, tallied) settled[SET_COUNT], touched[SET_COUNT];
 };
 
 /* `step` is 1 or -1. A captive without ports is shut in. */
 void tally_captive(struct tally *tally, const struct captive *captive, int step);
 void tally_settings(struct tally *tally, const struct router_settings *settings);
+
+/* Adds the sets that belong in the table in use, empty, with room for several times their elements.
+ */
+void tally_declare_sets(const struct tally *tally, struct nft *nft);
 
 /* Writes what the table in use lacks, and deletes what it has too much. */
 void tally_write_changes(const struct tally *tally, struct nft *nft);

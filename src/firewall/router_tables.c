@@ -218,7 +218,7 @@ static bool install(const struct router_tables *tables, const struct tally *tall
     for (size_t i = 0; i < family_count(tables); i++) {
         nft_use_table(&nft, FAMILIES[i], name);
         nft_add_table(&nft);
-        router_sets_declare(&nft);
+        tally_declare_sets(tally, &nft);
         if (!tally_write_all(tally, &nft, in_steps ? send_step : NULL, tables->fd))
             return false;
     }
