@@ -18,6 +18,8 @@ int command_approve(char **words);
 int command_reload(char **words);
 int command_status(char **words);
 int command_log(char **words);
+int command_firewall(char **words);
+int command_doctor(char **words);
 
 /* Exactly one of `set`, `value` and `values` says where a flag goes. */
 struct flag {

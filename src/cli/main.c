@@ -24,6 +24,8 @@ static const struct command {
     {"reload", command_reload, "have a gateway read its files again"},
     {"status", command_status, "say how a gateway is doing"},
     {"log", command_log, "read the record"},
+    {"firewall", command_firewall, "show or remove the rules that capture sandboxes"},
+    {"doctor", command_doctor, "say what this machine lacks"},
 };
 
 static void print_usage(FILE *to)
