@@ -66,8 +66,6 @@ static struct nftnl_expr *add_expression(struct nft *nft, const char *kind)
     return expression;
 }
 
-/* Loading */
-
 static void load_payload(struct nft *nft, enum field field, size_t size, uint32_t target)
 {
     static const uint32_t HEADERS[] = {[LINK] = NFT_PAYLOAD_LL_HEADER,
@@ -265,9 +263,8 @@ void nft_match_port_in(struct nft *nft, const char *set)
 void nft_match_destination(struct nft *nft, const struct range *range)
 {
     struct slice prefix = address_bytes(&range->first);
-    prefix.size -= (128U - range->prefix) / 8;
-    nft_match_prefix(nft, address_is_v4(&range->first) ? FIELD_DESTINATION4 : FIELD_DESTINATION6,
-                     prefix);
+    enum field field = address_is_v4(&range->first) ? FIELD_DESTINATION4 : FIELD_DESTINATION6;
+    nft_match_prefix(nft, field, slice_head(prefix, prefix.size - (128U - range->prefix) / 8));
 }
 
 void nft_match_destination_in(struct nft *nft, enum nft_key family, const char *set)
