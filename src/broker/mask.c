@@ -106,7 +106,8 @@ void mask_derive_in_shape(struct buffer *out, const struct mask_key *key, const 
     struct generator generator = {.key = key, .sandbox = sandbox, .name = name};
     buffer_add_text(out, shape->prefix);
     while (strlen(shape->prefix) + generator.drawn < shape->length)
-        buffer_add_byte(out, draw(&generator, slice_of(shape->alphabet)));
+        buffer_add_byte(out,
+                        draw(&generator, slice_make(shape->alphabet, strlen(shape->alphabet))));
 }
 
 const struct mask_shape *mask_fixed_shape(const struct secret_config *config, bool aws)

@@ -18,7 +18,7 @@ static bool open_basic(const struct spot *spot, struct slice value, struct slice
 /* Appends `text` with the mask replaced. Returns whether the mask was there. */
 static bool replace(struct swap *swap, struct slice text, struct buffer *out)
 {
-    struct slice mask = slice_of(swap->credential->mask);
+    struct slice mask = slice_make(swap->credential->mask, strlen(swap->credential->mask));
     unsigned before = swap->count;
     for (const char *found; swap->count < SWAP_LIMIT && text.size &&
                             (found = memmem(text.data, text.size, mask.data, mask.size));) {

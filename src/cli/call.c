@@ -153,7 +153,7 @@ int remote_show(struct remote *remote, json_t *answer, const char *list, remote_
         buffer_printf(&out, "%s\n", text);
     else if (!list && format)
         format(&out, answer);
-    for (size_t i = 0; !text && i < json_array_size(items); i++)
+    for (size_t i = 0; !text && format && i < json_array_size(items); i++)
         format(&out, json_array_get(items, i));
     free(text);
     json_decref(answer);

@@ -101,15 +101,15 @@ static bool read_settings(struct draft *draft, const struct node *map,
 static bool read_setting(struct draft *draft, const struct setting *setting, const char *section,
                          const struct node *value, struct error *error)
 {
-    if (setting->kind == SECTION)
-        return read_settings(draft, value, setting->section, setting->key, error);
-    if (setting->kind == LIST || setting->kind == MAP)
-        return read_group(draft, setting, value, error);
-    if (setting->kind == INPUT) {
+    if (!value || setting->kind == INPUT) {
         struct source_input *input = VECTOR_ADD(draft->arena, &draft->source->inputs);
         *input = (struct source_input){section, setting->key, SOURCE_FILE, setting->default_file};
         return !value || source_read_input(draft->arena, value, input, error);
     }
+    if (setting->kind == SECTION)
+        return read_settings(draft, value, setting->section, setting->key, error);
+    if (setting->kind == LIST || setting->kind == MAP)
+        return read_group(draft, setting, value, error);
     if (!node_expect_text(value, error))
         return false;
     jsonw_text(&draft->json, setting->key, value->text);

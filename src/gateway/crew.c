@@ -238,7 +238,7 @@ static void introduce(struct hand *hand)
     outbox_init(&hand->outbox, hand->link);
     watch_init(&hand->watch, hand->link, EV_READ, on_link, hand);
     watch_set(&hand->watch, true);
-    for (uint8_t other = 0; other < crew->count; other++)
+    for (unsigned other = 0; other < crew->count; other++)
         if (other != hand->index)
             crew_send_socket(crew, hand->index, other,
                              &(struct doorway){SOCKET_NEIGHBOUR, crew->hands[other].inbox[1]});

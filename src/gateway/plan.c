@@ -261,11 +261,12 @@ static bool reload_added(struct change *change, const struct definition *old, st
 
 /* Its masks are in its environment, and only the sources that it started with are hidden from it.
  */
-static bool suits_running_command(const struct step *step, struct error *error)
+static bool suits_running_command(const struct change *change, struct error *error)
 {
-    LEASE_EACH (lease, step->definition) {
+    const struct definition *old = TAILQ_FIRST(&change->supervisor->sandboxes)->definition;
+    LEASE_EACH (lease, change->steps.items[0].definition) {
         bool known = false;
-        LEASE_EACH (before, step->sandbox->definition)
+        LEASE_EACH (before, old)
             known |= before->supply == lease->supply &&
                      strcmp(before->secret->name, lease->secret->name) == 0;
         if (!known)
@@ -293,7 +294,7 @@ bool plan_reload(struct change *change, struct error *error)
     }
     table_free(&kept, NULL);
     return sound && plan_read_passwords(change, error) &&
-           (!supervisor->shares_files || suits_running_command(&change->steps.items[0], error));
+           (!supervisor->shares_files || suits_running_command(change, error));
 }
 
 /* Requests */

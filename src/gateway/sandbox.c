@@ -22,9 +22,9 @@ struct sandbox *sandbox_create(struct supervisor *supervisor)
     struct sandbox *sandbox = NEW(struct sandbox);
     *sandbox = (struct sandbox){.supervisor = supervisor, .id = ++supervisor->last_id};
     TAILQ_INIT(&sandbox->permits);
-    for (uint8_t i = 1; i < crew->count; i++)
+    for (unsigned i = 1; i < crew->count; i++)
         if (crew->hands[i].sandboxes < crew->hands[sandbox->worker].sandboxes)
-            sandbox->worker = i;
+            sandbox->worker = (uint8_t)i;
     crew->hands[sandbox->worker].sandboxes++;
     table_put(&supervisor->by_id, KEY_OF(sandbox->id), sandbox);
     TAILQ_INSERT_TAIL(&supervisor->sandboxes, sandbox, link);
