@@ -82,7 +82,7 @@ static bool install_capture(struct error *error)
     SCOPED_FD log = packet_log_open();
     if (log < 0)
         return FAIL(error, "cannot open the packet log: %m; the kernel needs nfnetlink_log");
-    return capture_install(&(struct policy){0}, &(struct guard){0}, error);
+    return capture_install(&(struct policy){0}, &(struct guard){0}, false, error);
 }
 
 bool doctor_try_capture(const struct examination *examination, struct error *finding)
