@@ -9,7 +9,7 @@ DATA ?= ../shared/data
 MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc)) --no-print-directory
 
 LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2 \
-	libnghttp2 zlib sqlite3
+	libnghttp2 zlib sqlite3 libseccomp
 # The helper is a program of its own so that the gateway does not link libcurl.
 FETCH_LIBRARIES := libcurl jansson libcrypto libidn2
 
@@ -23,7 +23,7 @@ WARNINGS := -Werror -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing \
 	-ftrivial-auto-var-init=zero \
 	$(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-fcf-protection) \
-	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -DINSTRUMENTED,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DEXITGATE_VERSION='"$(VERSION)"' -Isrc \
 	-DPRESET_NAMES='"$(subst $(eval) ,$(COMMA),$(basename $(notdir $(PRESETS))))"' \
 	$(shell pkg-config --cflags $(LIBRARIES) $(FETCH_LIBRARIES))

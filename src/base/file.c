@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -126,6 +127,17 @@ const char *path_real(struct arena *arena, const char *path)
 {
     char real[PATH_MAX];
     return realpath(path, real) ? arena_text(arena, slice_of(real)) : NULL;
+}
+
+text_list path_glob(struct arena *arena, const char *pattern)
+{
+    text_list paths = {0};
+    glob_t found = {0};
+    for (size_t i = 0, count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 0;
+         i < count; i++)
+        *VECTOR_ADD(arena, &paths) = arena_text(arena, slice_of(found.gl_pathv[i]));
+    globfree(&found);
+    return paths;
 }
 
 const char *path_home(void)

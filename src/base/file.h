@@ -40,6 +40,9 @@ bool path_within(const char *path, const char *folder);
 /* With every link followed, or NULL if there is no such file. */
 const char *path_real(struct arena *arena, const char *path);
 
+/* The paths that exist and fit a shell's pattern. */
+text_list path_glob(struct arena *arena, const char *pattern);
+
 /* The user's home folder, or NULL. */
 const char *path_home(void);
 

@@ -126,7 +126,7 @@ static bool write_request(struct buffer *out, const struct source_config *source
 }
 
 /* Never by the PATH: it is about to be handed credentials. */
-static const char *find_helper(struct arena *arena)
+const char *source_helper_path(struct arena *arena)
 {
     const char *self = path_real(arena, "/proc/self/exe");
     const char *folder = path_folder(arena, self ? self : "/usr/bin/exitgate");
@@ -144,7 +144,7 @@ static bool start(const struct source_config *source, const struct upstream_conf
         return child_start(child, source->command.items, source->folder, lines, error);
     SCOPED_ARENA arena = {0};
     SCOPED_BUFFER request = {.secret = true};
-    const char *const words[] = {find_helper(&arena), NULL};
+    const char *const words[] = {source_helper_path(&arena), NULL};
     return write_request(&request, source, upstream, keep_in, lines, error) &&
            child_start(child, words, NULL, buffer_slice(&request), error);
 }

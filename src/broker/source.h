@@ -41,6 +41,9 @@ MUST_CHECK bool source_finish(const struct source_config *source, struct child *
                               const struct secret *held, struct fetched *fetched,
                               struct error *error);
 
+/* The program behind the sources that need libcurl. */
+const char *source_helper_path(struct arena *arena);
+
 /* source_value.c: makes sense of what a source gave. */
 MUST_CHECK bool source_parse(const struct source_config *source, struct slice text,
                              struct fetched *fetched, struct error *error);

@@ -22,6 +22,10 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
         {"expose", 0, "PATH", "show one that is hidden by default", .values = &flags->added.expose},
         {"mask", 0, "PATH", "show this file with masks for its secrets",
          .values = &flags->added.mask},
+        {"write", 0, "FOLDER", "let it write only here, and in a private /tmp",
+         .values = &flags->added.write},
+        {"nested", 0, NULL, "let it build a sandbox of its own, as bubblewrap does",
+         .set = &flags->added.nests},
         {"keep-env", 0, "NAME", "keep a variable that looks like a secret",
          .values = &flags->added.keep_env},
         {"publish", 0, "PORT", "let the host reach this port; or [ADDRESS:]HOST_PORT:PORT",
@@ -74,6 +78,9 @@ static struct policy *load_policy(struct gateway *gateway, const struct run_flag
         *VECTOR_ADD(arena, &policy->run.expose) = path_resolve(arena, ".", *path);
     VECTOR_EACH (path, &flags->added.mask)
         *VECTOR_ADD(arena, &policy->run.mask) = path_resolve(arena, ".", *path);
+    VECTOR_EACH (path, &flags->added.write)
+        *VECTOR_ADD(arena, &policy->run.write) = path_resolve(arena, ".", *path);
+    policy->run.nests |= flags->added.nests;
     VECTOR_EACH (secret, &gateway->config->secrets)
         source_config_list(&secret->source, arena, &policy->run.secret_variables,
                            &policy->run.secret_files);

@@ -189,6 +189,11 @@ static bool read_control(void *target, const struct node *value, struct error *e
     return node_to_path(&config->arena, value, &config->control, error);
 }
 
+static bool read_other_networks(void *target, const struct node *value, struct error *error)
+{
+    return node_to_bool(value, &((struct gateway_config *)target)->takes_other_networks, error);
+}
+
 static bool read_alert_command(void *target, const struct node *value, struct error *error)
 {
     struct gateway_config *config = target;
@@ -230,6 +235,7 @@ static const struct node_key GATEWAY_KEYS[] = {
     {"upstream", gateway_read_upstream},
     {"listen", read_listen},
     {"control", read_control},
+    {"control_from_containers", read_other_networks},
     {"findings", read_alerts},
     {"workers", read_workers},
     {"worker_user", read_worker_user},

@@ -37,6 +37,7 @@ struct gateway_config {
     const char *state; /* a folder */
     struct audit_settings audit;
     const char *control;                 /* the socket, if the file names one */
+    bool takes_other_networks;           /* as callers there */
     VECTOR(struct source_config) alerts; /* where findings go */
     struct upstream_config upstream;
     const char *ca_certificate, *ca_key; /* files, if `serve` is given a CA */

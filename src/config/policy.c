@@ -303,6 +303,7 @@ static const struct policy_file *load_file(struct policy *policy, struct policy_
                                            const struct place *named_at, struct error *error)
 {
     const char *real_path = identify_file(policy, load, path);
+    *VECTOR_ADD(&policy->arena, &policy->named_files) = arena_text(&policy->arena, slice_of(path));
     for (size_t i = 0; i < load->file_count; i++)
         if (strcmp(load->files[i].real_path, real_path) == 0)
             return &load->files[i];

@@ -82,7 +82,8 @@ struct secret_config {
 typedef VECTOR(struct secret_config) secret_configs;
 
 struct run_config {
-    text_list hide, expose, mask;             /* absolute paths */
+    text_list hide, expose, mask, write;      /* absolute paths */
+    bool nests;                               /* it may build a sandbox of its own */
     text_list keep_env;                       /* names, which may hold * */
     text_list secret_variables, secret_files; /* that sources read */
 };
@@ -103,11 +104,12 @@ struct policy {
     enum { UNLISTED_DENY, UNLISTED_ASK, UNLISTED_LEARN } unlisted;
     unsigned ask_seconds; /* 0 for the default */
     bool inspect_all;
-    bool secretive;       /* explain: false */
-    text_list files;      /* that it was read from */
-    uint32_t presets;     /* that it has, a bit each */
-    char digest[17];      /* changes with any file or flag */
-    struct buffer recipe; /* all that it was made from, for policy_replay() */
+    bool secretive;        /* explain: false */
+    text_list files;       /* that it was read from */
+    text_list named_files; /* the same by each path that led to one, links and all */
+    uint32_t presets;      /* that it has, a bit each */
+    char digest[17];       /* changes with any file or flag */
+    struct buffer recipe;  /* all that it was made from, for policy_replay() */
 };
 
 /* An empty policy, which allows nothing. */

@@ -96,6 +96,8 @@ bool policy_bind(struct policy *policy, struct slice baseline, struct error *err
         *VECTOR_ADD(&policy->arena, &policy->rules) = *rule;
     VECTOR_EACH (path, &floor->files)
         *VECTOR_ADD(&policy->arena, &policy->files) = *path;
+    VECTOR_EACH (path, &floor->named_files)
+        *VECTOR_ADD(&policy->arena, &policy->named_files) = *path;
     bind_detector(policy, &floor->detect);
     policy->inspect_all |= floor->inspect_all;
     policy_digest_add(policy, slice_of(floor->digest));

@@ -23,25 +23,29 @@ static bool read_variable_pattern(void *target, const struct node *value, struct
     return true;
 }
 
-static bool read_hide(void *target, const struct node *value, struct error *error)
+static bool read_paths(void *target, const struct node *value, struct error *error)
 {
     struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.hide};
-    return node_read_items(value, read_path, &draft, error);
+    struct run_config *run = &policy->run;
+    struct slice key = slice_of(value->key->text);
+    text_list *list = slice_is(key, "hide")     ? &run->hide
+                      : slice_is(key, "expose") ? &run->expose
+                      : slice_is(key, "mask")   ? &run->mask
+                                                : &run->write;
+    return node_read_items(value, read_path, &(struct list_draft){&policy->arena, list}, error);
 }
 
-static bool read_expose(void *target, const struct node *value, struct error *error)
+static bool read_write(void *target, const struct node *value, struct error *error)
 {
-    struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.expose};
-    return node_read_items(value, read_path, &draft, error);
+    if (value->kind != NODE_TEXT && !value->children.count)
+        return FAIL_AT(error, &value->key->place,
+                       "`write` needs a folder; to leave all writable, leave it out");
+    return read_paths(target, value, error);
 }
 
-static bool read_masked(void *target, const struct node *value, struct error *error)
+static bool read_nested(void *target, const struct node *value, struct error *error)
 {
-    struct policy *policy = target;
-    struct list_draft draft = {&policy->arena, &policy->run.mask};
-    return node_read_items(value, read_path, &draft, error);
+    return node_to_bool(value, &((struct policy *)target)->run.nests, error);
 }
 
 static bool read_keep_env(void *target, const struct node *value, struct error *error)
@@ -54,9 +58,19 @@ static bool read_keep_env(void *target, const struct node *value, struct error *
 bool policy_read_run(void *target, const struct node *value, struct error *error)
 {
     static const struct node_key KEYS[] = {
-        {"hide", read_hide},         {"expose", read_expose}, {"mask", read_masked},
-        {"keep_env", read_keep_env}, {"write", NULL},         {0},
+        {"hide", read_paths},
+        {"expose", read_paths},
+        {"mask", read_paths},
+        {"keep_env", read_keep_env},
+        {"write", read_write},
+        {"nested", read_nested},
+        {0},
     };
     struct policy_file *file = target;
-    return node_read_keys(value, KEYS, file->policy, error);
+    const struct node *nested = node_get(value, "nested");
+    if (!node_read_keys(value, KEYS, file->policy, error))
+        return false;
+    if (nested)
+        policy_claim_single(file, "nested", nested->text, &nested->place);
+    return true;
 }

@@ -121,6 +121,21 @@ struct sandbox *caller_sandbox(struct caller *caller)
     return sandbox;
 }
 
+static uint64_t network_of(int fd)
+{
+    uint64_t cookie = 0;
+    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    return cookie;
+}
+
+/* A sandbox may be the gateway's own user, so the socket's mode alone would not keep it out. */
+static bool is_welcome(const struct control *control, int fd)
+{
+    const struct supervisor *supervisor = control->supervisor;
+    return !control->is_private || network_of(fd) == network_of(control->listener.fd) ||
+           (supervisor->gateway->config->takes_other_networks && !supervisor->has_one_sandbox);
+}
+
 static void dispatch(struct caller *caller)
 {
     struct slice body = buffer_size(&caller->body) ? buffer_slice(&caller->body) : SLICE("{}");
@@ -129,7 +144,11 @@ static void dispatch(struct caller *caller)
     timer_stop(&caller->deadline);
     caller->query = form_read(&caller->arena, url_query(caller->request.target));
     caller->json = json_loadb(body.data, body.size, JSON_REJECT_DUPLICATES, &problem);
-    if (json_is_object(caller->json))
+    if (!is_welcome(caller->control, caller->stream->fd))
+        caller_fail(caller, 403,
+                    "this gateway takes no orders from another network namespace, which could be a "
+                    "sandbox; see `control_from_containers`");
+    else if (json_is_object(caller->json))
         routes_dispatch(caller);
     else if (caller->json)
         caller_fail(caller, 400, "the body must be a JSON object");
@@ -190,26 +209,16 @@ static void on_wake(void *context)
 
 /* Life */
 
-static uint64_t network_of(int fd)
-{
-    uint64_t cookie = 0;
-    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
-    return cookie;
-}
-
-/* The command of `run` is the gateway's own user, so the socket's mode alone would not keep it out.
- */
-static bool is_welcome(const struct control *control, int fd)
-{
-    return !control->supervisor->shares_files || network_of(fd) == network_of(control->listener.fd);
-}
-
 static void on_accepted(void *context, int fd, const struct endpoint *peer)
 {
     struct control *control = context;
     struct ucred user = {.uid = (uid_t)-1};
     if (!control->is_private && control->caller_count >= STRANGER_LIMIT)
         caller_hang_up(TAILQ_FIRST(&control->callers));
+    if (control->caller_count >= STRANGER_LIMIT && !is_welcome(control, fd)) {
+        close(fd);
+        return;
+    }
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &user, &(socklen_t){sizeof user});
 
     struct caller *caller = NEW(struct caller);
@@ -221,8 +230,6 @@ static void on_accepted(void *context, int fd, const struct endpoint *peer)
     timer_start(&caller->deadline, PATIENCE_MS);
     TAILQ_INSERT_TAIL(&control->callers, caller, link);
     control->caller_count++;
-    if (!is_welcome(control, fd))
-        caller_fail(caller, 403, "this gateway takes no orders from another network namespace");
 }
 
 static void start(struct control *control, struct supervisor *supervisor, int fd)

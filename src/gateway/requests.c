@@ -102,13 +102,25 @@ static bool take_about_sandbox(struct supervisor *supervisor, unsigned worker,
                         reader_finished(&body));
 }
 
+/* Only the frame is checked, which the chain relies on. What a worker says it decided is its own
+ * word. */
+static bool are_records(struct slice lines)
+{
+    if (!slice_ends_with(lines, "\n"))
+        return false;
+    for (struct slice line; slice_next(&lines, '\n', &line);)
+        if (!slice_starts_with(line, "\"time\":\"") || !slice_ends_with(line, "}"))
+            return false;
+    return true;
+}
+
 bool supervisor_take_request(void *context, unsigned worker, const struct message *message,
                              struct error *error)
 {
     struct supervisor *supervisor = context;
-    if (message->type == WORKER_RECORDS)
+    if (message->type == WORKER_RECORDS && are_records(message->body))
         journal_append(supervisor->journal, message->body);
-    else if (message->type == WORKER_NOTICE)
+    else if (message->type == WORKER_NOTICE && supervisor->crew.settings.notices)
         say("%.*s", SLICE_ARGS(message->body));
     else if (!take_about_sandbox(supervisor, worker, message))
         return FAIL(error, "the worker sent a message of type %u that it may not", message->type);

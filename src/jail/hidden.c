@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -42,11 +43,58 @@ static const char *const CONFIG_CREDENTIAL_FILES[] = {
     "rclone", "containers/auth.json", "sops",
 };
 
-/* Through these, the C library would look names up outside, around the stub. */
-static const char *const RESOLVER_SOCKETS[] = {"/run/nscd/socket", "/run/avahi-daemon/socket",
-                                               "/run/systemd/resolve/io.systemd.Resolve"};
+/* Whatever listens at these would act for the command outside. */
+static const char *const SOCKETS[] = {
+    /* Engines of containers and machines */
+    "/run/docker.sock",
+    "/run/docker",
+    "/run/podman",
+    "/run/containerd",
+    "/run/crio",
+    "/run/k3s",
+    "/run/buildkit",
+    "/run/cri-dockerd.sock",
+    "/run/libvirt",
+    "/run/snapd*.socket",
+    "/var/lib/lxd/unix.socket*",
+    "/var/lib/incus/unix.socket*",
+    "/var/snap/lxd/common/lxd*/unix.socket",
+    "~/.docker/run",
+    "~/.docker/desktop/*.sock",
+    /* Buses and service managers */
+    "/run/dbus",
+    "/run/systemd/private",
+    "/run/systemd/io.systemd.*",
+    "/tmp/dbus-*",
+    /* Through these, the C library would look names up around the stub */
+    "/run/nscd/socket",
+    "/run/avahi-daemon/socket",
+    "/run/systemd/resolve/io.systemd.Resolve*",
+    /* Agents, terminals and displays */
+    "/tmp/ssh-*/agent.*",
+    "/tmp/tmux-*",
+    "/run/screen",
+    "/tmp/.X11-unix",
+    "/tmp/.ICE-unix",
+    "~/.Xauthority",
+};
 
-static bool is_listed(const text_list *list, const char *path)
+/* Each of these names one, after any scheme and before any comma. */
+static const char *const SOCKET_VARIABLES[] = {
+    "DOCKER_HOST",
+    "CONTAINER_HOST",
+    "BUILDKIT_HOST",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "SSH_AUTH_SOCK",
+    "TMUX",
+    "WAYLAND_DISPLAY",
+    "SWAYSOCK",
+    "VSCODE_IPC_HOOK_CLI",
+    "VSCODE_GIT_IPC_HANDLE",
+};
+
+bool hidden_has(const text_list *list, const char *path)
 {
     VECTOR_EACH (listed, list)
         if (strcmp(*listed, path) == 0)
@@ -54,21 +102,26 @@ static bool is_listed(const text_list *list, const char *path)
     return false;
 }
 
-static void add_once(struct arena *arena, text_list *list, const char *path)
+void hidden_add(struct arena *arena, text_list *list, const char *path)
 {
-    if (path && !is_listed(list, path))
+    if (path && !hidden_has(list, path))
         *VECTOR_ADD(arena, list) = path;
+}
+
+static bool is_exposed(const struct hidden *hidden, const char *real)
+{
+    VECTOR_EACH (exposed, &hidden->exposed)
+        if (path_within(real, *exposed))
+            return true;
+    return false;
 }
 
 /* Covers what is hidden by default, unless it or a folder above it is exposed. */
 static bool cover_by_default(struct arena *arena, struct hidden *hidden, const char *path)
 {
     const char *real = path_real(arena, path);
-    if (!real || is_listed(&hidden->covered, real))
+    if (!real || hidden_has(&hidden->covered, real) || is_exposed(hidden, real))
         return false;
-    VECTOR_EACH (exposed, &hidden->exposed)
-        if (path_within(real, *exposed))
-            return false;
     *VECTOR_ADD(arena, &hidden->covered) = real;
     return true;
 }
@@ -81,6 +134,39 @@ static void cover_credentials(struct arena *arena, struct hidden *hidden, const 
         if (cover_by_default(arena, hidden, path_resolve(arena, ".", path)))
             *VECTOR_ADD(arena, &hidden->announced) = path;
     }
+}
+
+static void cover_sockets(struct arena *arena, struct hidden *hidden)
+{
+    for (size_t i = 0; i < COUNT_OF(SOCKETS); i++) {
+        text_list found = path_glob(arena, path_resolve(arena, "/", SOCKETS[i]));
+        VECTOR_EACH (path, &found)
+            cover_by_default(arena, hidden, *path);
+    }
+    for (size_t i = 0; i < COUNT_OF(SOCKET_VARIABLES); i++) {
+        const char *value = getenv(SOCKET_VARIABLES[i]), *start = value ? strchr(value, '/') : NULL;
+        const char *path =
+            start ? arena_text(arena, slice_make(start, strcspn(start, ",;"))) : NULL;
+        struct stat status;
+        if (path && stat(path, &status) == 0 && S_ISSOCK(status.st_mode))
+            cover_by_default(arena, hidden, path);
+    }
+}
+
+/* The session bus, the user's own systemd, podman, Wayland and the keyring all listen there. */
+static void replace_session_folder(struct arena *arena, struct hidden *hidden)
+{
+    const char *given = getenv("XDG_RUNTIME_DIR"),
+               *usual = arena_printf(arena, "/run/user/%u", geteuid());
+    const char *real = path_real(arena, given && given[0] == '/' ? given : usual);
+    const char *const shared[] = {".", path_home(), "/tmp"};
+    for (size_t i = 0; real && i < COUNT_OF(shared); i++)
+        if (shared[i] && slice_is(slice_of(path_real(arena, shared[i])), real))
+            real = NULL;
+    if (real && !is_exposed(hidden, real))
+        hidden->session = real;
+    if (!slice_is(slice_of(real), usual))
+        cover_by_default(arena, hidden, usual);
 }
 
 /* A sealed folder takes no new files, and a command has to make some in these. */
@@ -108,15 +194,15 @@ static void seal(struct arena *arena, struct hidden *hidden, const char *path)
     if (!real || !folder || stat(real, &status) != 0 || !S_ISREG(status.st_mode))
         return;
     if (!path_within(folder, "/proc") && !path_within(folder, "/dev"))
-        add_once(arena, &hidden->followed, path);
+        hidden_add(arena, &hidden->followed, path);
     if (is_working_folder(arena, path_folder(arena, real))) {
-        add_once(arena, &hidden->covered, real);
-        add_once(arena, &hidden->at_risk, real);
+        hidden_add(arena, &hidden->covered, real);
+        hidden_add(arena, &hidden->at_risk, real);
     } else {
-        add_once(arena, &hidden->sealed, real);
+        hidden_add(arena, &hidden->sealed, real);
     }
-    if (!is_working_folder(arena, folder) && is_listed(&hidden->followed, path))
-        add_once(arena, &hidden->sealed, arena_printf(arena, "%s/%s", folder, path_name(path)));
+    if (!is_working_folder(arena, folder) && hidden_has(&hidden->followed, path))
+        hidden_add(arena, &hidden->sealed, arena_printf(arena, "%s/%s", folder, path_name(path)));
 }
 
 void hidden_plan(struct arena *arena, const struct policy *policy, const text_list *own_paths,
@@ -128,24 +214,24 @@ void hidden_plan(struct arena *arena, const struct policy *policy, const text_li
     VECTOR_EACH (path, &policy->run.mask) {
         const char *folder =
             path_real(arena, *path) ? path_real(arena, path_folder(arena, *path)) : NULL;
-        add_once(arena, folder ? &hidden->masked : &hidden->missing,
-                 folder ? arena_printf(arena, "%s/%s", folder, path_name(*path)) : *path);
+        hidden_add(arena, folder ? &hidden->masked : &hidden->missing,
+                   folder ? arena_printf(arena, "%s/%s", folder, path_name(*path)) : *path);
         seal(arena, hidden, *path);
     }
     VECTOR_EACH (path, &policy->run.hide) {
         const char *real = path_real(arena, *path);
-        add_once(arena, real ? &hidden->covered : &hidden->missing, real ? real : *path);
+        hidden_add(arena, real ? &hidden->covered : &hidden->missing, real ? real : *path);
     }
     VECTOR_EACH (path, &policy->run.expose)
-        add_once(arena, &hidden->exposed, path_real(arena, *path));
+        hidden_add(arena, &hidden->exposed, path_real(arena, *path));
 
     cover_credentials(arena, hidden, "~", CREDENTIAL_FILES, COUNT_OF(CREDENTIAL_FILES));
     const char *const config_folders[] = {"~/.config", getenv("XDG_CONFIG_HOME")};
     for (size_t i = 0; i < COUNT_OF(config_folders); i++)
         cover_credentials(arena, hidden, config_folders[i], CONFIG_CREDENTIAL_FILES,
                           COUNT_OF(CONFIG_CREDENTIAL_FILES));
-    for (size_t i = 0; i < COUNT_OF(RESOLVER_SOCKETS); i++)
-        cover_by_default(arena, hidden, RESOLVER_SOCKETS[i]);
+    replace_session_folder(arena, hidden);
+    cover_sockets(arena, hidden);
     for (size_t i = 0; policy->secretive && i < policy->files.count; i++)
         cover_by_default(arena, hidden, policy->files.items[i]);
     VECTOR_EACH (path, own_paths)

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "jail/factory.h"
+#include "jail/filter.h"
 #include "jail/hosts.h"
 #include "jail/mounts.h"
 #include "jail/network.h"
@@ -117,7 +118,8 @@ __attribute__((noreturn)) static void execute(struct init *init, struct slice en
     struct error error;
     process_close_descriptors(-1);
     umask(init->original_umask);
-    if (!process_drop_capabilities(&error)) {
+    if (!process_drop_capabilities(&error) ||
+        !filter_install(init->plan->policy->run.nests, &error)) {
         say("%s", error.text);
         _exit(126);
     }

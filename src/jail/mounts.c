@@ -11,29 +11,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-
-/* Copies a mount tree, to be attached elsewhere. Links are not followed. */
-static int clone_tree(int folder, const char *name)
-{
-    return open_tree(folder, name,
-                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
-}
-
-static bool attach(int tree, const char *path)
-{
-    return tree >= 0 && move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) == 0;
-}
-
-/* What is written to a cover would be lost, so it is refused instead. */
-static bool attach_read_only(int folder, const char *name, const char *path)
-{
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    SCOPED_FD tree = clone_tree(folder, name);
-    return tree >= 0 &&
-           mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only) ==
-               0 &&
-           attach(tree, path);
-}
+#include "jail/freeze.h"
+#include "jail/tree.h"
 
 static const char *new_stage_name(struct mounts *mounts, struct arena *arena)
 {
@@ -65,15 +44,15 @@ static bool bring_back(const struct mounts *mounts, const char *staged, const ch
         return readlinkat(covered_folder, name, target, sizeof target - 1) > 0 &&
                symlinkat(target, mounts->stage, placeholder) == 0;
     }
-    SCOPED_FD tree = clone_tree(covered_folder, name);
+    SCOPED_FD tree = tree_clone(covered_folder, name);
     return tree >= 0 && stage_empty(mounts, &arena, placeholder, S_ISDIR(status.st_mode)) &&
-           attach(tree, arena_printf(&arena, "%s/%s", folder, name));
+           tree_attach(tree, arena_printf(&arena, "%s/%s", folder, name));
 }
 
 static bool show_staged(const struct mounts *mounts, const struct shown_file *shown)
 {
-    SCOPED_FD tree = clone_tree(mounts->stage, shown->staged);
-    return attach(tree, shown->path);
+    SCOPED_FD tree = tree_clone(mounts->stage, shown->staged);
+    return tree_attach(tree, shown->path);
 }
 
 static bool cover(struct mounts *mounts, const char *path)
@@ -92,7 +71,7 @@ static bool cover(struct mounts *mounts, const char *path)
     SCOPED_FD original = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     const char *staged = new_stage_name(mounts, &arena);
     if (!stage_empty(mounts, &arena, staged, S_ISDIR(status.st_mode)) ||
-        !attach_read_only(mounts->stage, staged, path))
+        !tree_attach_read_only(mounts->stage, staged, path))
         return errno == ENOENT; /* it has just been replaced again, and another signal is due */
     VECTOR_EACH (exposed, &mounts->hidden->exposed)
         if (path_within(*exposed, path) && strcmp(*exposed, path) != 0 &&
@@ -111,7 +90,7 @@ static bool rebuild(const struct mounts *mounts, const char *staged, const char 
         return true; /* it lies under a cover */
     DIR *listing = opendir(folder);
     bool rebuilt = original >= 0 && stage_empty(mounts, &arena, staged, true) &&
-                   attach_read_only(mounts->stage, staged, folder);
+                   tree_attach_read_only(mounts->stage, staged, folder);
     for (const struct dirent *entry; rebuilt && listing && (entry = readdir(listing));) {
         struct slice name = slice_of(entry->d_name);
         if (!slice_is(name, ".") && !slice_is(name, "..") && !slice_is(name, left_out))
@@ -141,6 +120,8 @@ static bool seal(struct mounts *mounts, const char *path)
 static void watch_folder(struct mounts *mounts, const char *path)
 {
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 && errno == ENOENT)
+        return; /* it lies under a cover */
     mounts->watching &= folder >= 0 && fcntl(folder, F_NOTIFY, DN_CREATE | DN_MULTISHOT) == 0;
 }
 
@@ -156,8 +137,13 @@ static void watch_for_replacements(struct mounts *mounts)
     /* The stage holds the sandbox's own /etc/hosts, and a change to that is reported. */
     int stage = openat(mounts->stage, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     mounts->watching = stage >= 0 && fcntl(stage, F_NOTIFY, DN_MODIFY | DN_MULTISHOT) == 0;
+    text_list folders = {0};
     VECTOR_EACH (path, &mounts->hidden->covered)
-        watch_folder(mounts, path_folder(&arena, *path));
+        hidden_add(&arena, &folders, path_folder(&arena, *path));
+    VECTOR_EACH (path, &mounts->hidden->guarded)
+        hidden_add(&arena, &folders, path_folder(&arena, *path));
+    VECTOR_EACH (folder, &folders)
+        watch_folder(mounts, *folder);
     VECTOR_EACH (path, &mounts->hidden->followed) {
         const char *real = path_real(&arena, *path);
         watch_folders_above(mounts, &arena, *path);
@@ -198,7 +184,7 @@ static bool cover_all(struct mounts *mounts, struct error *error)
 
 bool mounts_restore(struct mounts *mounts, struct error *error)
 {
-    if (!cover_all(mounts, error))
+    if (!freeze_files(mounts->hidden, error) || !cover_all(mounts, error))
         return false;
     VECTOR_EACH (path, &mounts->hidden->followed)
         if (!follow(mounts, *path))
@@ -268,8 +254,7 @@ static bool mount_stage_and_proc(struct mounts *mounts, struct error *error)
 {
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
     struct stat status;
-    if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0 ||
-        mount("exitgate", "/proc", "tmpfs", flags, "mode=0700,size=64m") != 0 ||
+    if (mount("exitgate", "/proc", "tmpfs", flags, "mode=0700,size=64m") != 0 ||
         (mounts->stage = open("/proc", O_PATH | O_CLOEXEC)) < 0 ||
         fstat(mounts->stage, &status) != 0)
         return FAIL(error, "cannot mount in the sandbox: %m");
@@ -285,7 +270,7 @@ static bool protect_kernel_settings(struct error *error)
     static const char *const PATHS[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq",
                                         "/proc/bus", "/sys"};
     for (size_t i = 0; geteuid() == 0 && i < COUNT_OF(PATHS); i++)
-        if (access(PATHS[i], F_OK) == 0 && !attach_read_only(AT_FDCWD, PATHS[i], PATHS[i]))
+        if (access(PATHS[i], F_OK) == 0 && !tree_attach_read_only(AT_FDCWD, PATHS[i], PATHS[i]))
             return FAIL(error, "cannot make %s read-only: %m", PATHS[i]);
     return true;
 }
@@ -297,7 +282,7 @@ static bool enter_again(const char *folder, bool was_reachable, const struct hid
 {
     if (chdir(folder) == 0)
         return true;
-    bool under_cover = was_reachable;
+    bool under_cover = was_reachable || hidden->writable.count;
     VECTOR_EACH (path, &hidden->covered)
         under_cover |= path_within(folder, *path);
     return !under_cover || FAIL(error, "the working folder %s is hidden; use --expose", folder);
@@ -311,13 +296,16 @@ bool mounts_set_up(struct mounts *mounts, const struct hidden *hidden, struct er
         return FAIL(error, "cannot find the working folder: %m");
     bool reachable = access(folder, X_OK) == 0;
 
-    if (!mount_stage_and_proc(mounts, error) || !protect_kernel_settings(error))
-        return false;
-    if (hidden->followed.count && (mounts->uncovered = clone_tree(AT_FDCWD, "/")) < 0)
+    if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0)
+        return FAIL(error, "cannot mount in the sandbox: %m");
+    if (hidden->followed.count && (mounts->uncovered = tree_clone(AT_FDCWD, "/")) < 0)
         return FAIL(error, "cannot follow the secrets' files: %m");
+    if (!freeze_tree(hidden, folder, error) || !mount_stage_and_proc(mounts, error) ||
+        !freeze_names(hidden, mounts->stage, error) || !protect_kernel_settings(error))
+        return false;
     watch_for_replacements(mounts);
     /* Covers come first: a sealed folder is on the stage too, and would pass for a covered one. */
-    if (!cover_all(mounts, error))
+    if (!freeze_files(hidden, error) || !cover_all(mounts, error))
         return false;
     VECTOR_EACH (path, &hidden->sealed)
         if (!seal(mounts, *path))

@@ -1,6 +1,7 @@
 #include "modes/run.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include "jail/job.h"
 #include "modes/enclosure.h"
 #include "modes/run_environment.h"
+#include "modes/run_protection.h"
 #include "modes/run_trust.h"
 
 struct run {
@@ -71,28 +73,6 @@ static bool publish_ports(struct run *run, struct error *error)
     return true;
 }
 
-static bool plan_hiding(struct run *run, struct error *error)
-{
-    const struct gateway_config *config = run->gateway->config;
-    struct arena *arena = &run->gateway->arena;
-    const char *private = state_private_folder(arena, config->state);
-    /* Only what exists can be hidden, and a socket, a key or a token may be put there later. */
-    bool exists = file_make_folders(private, 0700, error);
-    LEASE_EACH (lease, run->start.steps.items[0].definition)
-        if (!exists && lease->supply->config.source.kind == SOURCE_HELPER)
-            return false;
-
-    text_list own_paths = {0};
-    if (config->control)
-        *VECTOR_ADD(arena, &own_paths) = config->control;
-    if (config->ca_key)
-        *VECTOR_ADD(arena, &own_paths) = config->ca_key;
-    *VECTOR_ADD(arena, &own_paths) = private;
-    *VECTOR_ADD(arena, &own_paths) = state_runs_folder(arena, config->state);
-    hidden_plan(arena, rulebook_policy(run->book), &own_paths, &run->hidden);
-    return true;
-}
-
 /* Everything that comes before the first fork. */
 static bool prepare(struct run *run, struct policy *policy, struct error *error)
 {
@@ -116,7 +96,8 @@ static bool prepare(struct run *run, struct policy *policy, struct error *error)
     if (!run->supervisor.journal)
         return !options->record_path &&
                FAIL(error, "%s; choose another place with --log FILE", error->text);
-    return plan_hiding(run, error);
+    return run_plan_protection(gateway, run->start.steps.items[0].definition, run->audit.file,
+                               &run->hidden, error);
 }
 
 static bool fork_children(struct run *run, struct error *error)
@@ -215,6 +196,7 @@ static bool launch(struct run *run, struct error *error)
             "file is visible for a moment; give it a folder of its own",
             *path);
 
+    setenv("PATH", hidden_safe_search_path(&run->gateway->arena, &run->hidden), true);
     job_start(&run->job, &run->jail, on_either_end, on_hosts_file, run);
     run->job_started = true;
     return jail_launch(&run->jail, buffer_slice(&environment), error);
@@ -257,6 +239,7 @@ int run_gateway(struct gateway *gateway, struct policy *policy, const struct run
     control_close(&run.control);
     enclosure_close(&run.enclosure);
     jail_destroy(&run.jail);
+    hidden_check_repositories(&run.hidden);
     supervisor_free(&run.supervisor);
     return failure ? W_EXITCODE((int)failure, 0) : run.job.status;
 }

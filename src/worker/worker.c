@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "io/listener.h"
 #include "io/stream.h"
+#include "worker/confine.h"
 
 enum {
     /* How long a stop waits for the bytes that a sandbox sent last. */
@@ -261,7 +262,7 @@ static bool start(struct worker *worker, struct error *error)
     timer_init(&worker->drain_timer, check_drained, worker);
     watch_init(&worker->link_watch, worker->link, EV_READ, on_link, worker);
     watch_set(&worker->link_watch, true);
-    return true;
+    return confine_worker(error);
 }
 
 static void finish(struct worker *worker)

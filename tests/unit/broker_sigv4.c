@@ -41,8 +41,8 @@ static struct slice list_all_headers(const http_fields *fields)
             *c = ascii_lower(*c);
         *VECTOR_ADD(unit_arena(), &names) = name;
     }
-    assert_non_null(names.items);
-    qsort(names.items, names.count, sizeof *names.items, compare_names);
+    if (names.items)
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
     struct buffer *list = unit_buffer();
     for (size_t i = 0; i < names.count; i++)
         if (!i || strcmp(names.items[i], names.items[i - 1]) != 0)

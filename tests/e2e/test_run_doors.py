@@ -1,0 +1,271 @@
+"""The ways around the gateway that a command under `run` does not have."""
+
+import contextlib
+import json
+import os
+import pty
+import socket
+import subprocess
+
+import pytest
+
+from harness import PYTHON, TOKEN, both_users, output
+
+pytestmark = both_users
+
+TAMPER = """
+for path in %s; do
+    { echo x >>$path || chmod 777 $path || rm $path </dev/null || mv $path moved; } 2>/dev/null && echo $path
+done; true
+"""
+
+
+def changed(gate, paths, flags="", policy=None):
+    """Those of the paths that the command could write to, remove or move."""
+    return output(gate.run(TAMPER % " ".join(map(str, paths)), flags, policy)).split()
+
+
+def test_the_command_cannot_change_what_a_gateway_relies_on(gate):
+    gate.write("team/base.yaml", "allow: [a.test]")
+    gate.write("../company.yaml", "")
+    gate.write("../served.jsonl", "")
+    gate.write("notes", "")
+    gate.settings.update(baseline="company.yaml", audit={"file": "served.jsonl"})
+    paths = [
+        "policy.yaml",
+        "team/base.yaml",
+        "../company.yaml",
+        "../gateway.yaml",
+        "../served.jsonl",
+    ]
+    paths += [gate.record, gate.binary, f"{gate.binary}-fetch", gate.world.root_file, "notes"]
+    assert changed(gate, paths, policy="extends: [team/base.yaml]") == ["notes"]
+
+
+def test_nor_by_renaming_a_folder_or_a_link_on_the_way(gate):
+    gate.write("a/b/base.yaml", "")
+    gate.write("c/file", "")
+    (gate.work / "link").symlink_to("a")
+    gate.settings["state"] = "work/deep/state"
+    program = """
+        import os
+        for name in ["a/b", "a", "link", "deep/state", "deep", "../work", "c"]:
+            try:
+                os.rename(name, name + ".old")
+                print(name)
+            except OSError:
+                pass
+        os.rename("c.old/file", "a/b/file")
+        os.link("a/b/file", "../file")
+    """
+    assert output(gate.run_python(program, policy="extends: [link/b/base.yaml]")) == "c\n"
+
+
+def test_a_policy_that_the_host_replaces_is_read_only_again(gate):
+    script = (
+        "echo started; read go; sleep 0.3; cat policy.yaml; echo 2>&- >>policy.yaml || echo refused"
+    )
+    process = gate.start_run(script, policy="")
+    process.stdout.readline()
+    gate.write("new", "allow: []\n").rename(gate.work / "policy.yaml")
+    assert process.communicate("go\n")[0] == "allow: []\nrefused\n"
+
+
+def test_a_sources_program_can_be_neither_changed_nor_shadowed(gate, origin):
+    gate.write("../bin/get-token", '#!/bin/sh\nsh "$1"').chmod(0o755)
+    gate.write("tools/token.sh", f"echo {TOKEN}; echo >>../runs")
+    gate.write("../early/other", "")
+    gate.write(".venv/bin/other", "")
+    folders = [
+        gate.work / ".venv/bin",
+        gate.home / "absent",
+        gate.home / "early",
+        gate.home / "bin",
+    ]
+    gate.environment["PATH"] = ":".join([*map(str, folders), gate.environment["PATH"]])
+    secret = {"from": {"command": "get-token tools/token.sh"}, "hosts": ["a.test"], "refresh": "1s"}
+    policy = json.dumps({"allow": ["a.test"], "secrets": {"KEY": secret}})
+    paths = ["../bin/get-token", "tools/token.sh", "../early/get-token"]
+    assert changed(gate, paths, policy=policy) == []
+
+    script = """
+        mkdir ../absent
+        for folder in .venv/bin ../absent; do
+            printf '#!/bin/sh\\ntouch ../escaped' >$folder/get-token && chmod +x $folder/get-token
+        done
+        runs=$(wc -l <../runs); while test $(wc -l <../runs) = $runs -a ! -e ../escaped; do sleep 0.1; done
+    """
+    output(gate.run(script, policy=policy))
+    assert (gate.work / ".venv/bin/get-token").exists() and not (gate.home / "escaped").exists()
+
+
+def test_state_folders_cannot_be_read(gate):
+    gate.serve().terminate()
+    gate.write("../.local/state/exitgate/runs/old.jsonl", "{}")
+    script = "find ~/state ~/.local/state/exitgate -mindepth 1"
+    assert output(gate.run(script)) == "" and "bundle.pem" in output(
+        gate.execute("sh", "-c", script)
+    )
+
+
+@pytest.mark.parametrize("trusts", [False, True])
+def test_another_gateways_control_socket_takes_no_orders(gate, trusts):
+    settings = dict(gate.settings)
+    gate.settings.update(state="other", control="other.sock", control_from_containers=trusts)
+    gate.serve()
+    gate.settings = settings
+    status = [gate.binary, "status", "--control", gate.home / "other.sock"]
+    output(gate.execute(*status))
+    done = gate.execute(*gate.run_words(), *status)
+    assert (done.returncode == 0) == trusts and ("takes no orders" in done.stderr) != trusts
+
+
+# Sockets
+
+DIAL = """
+import socket, sys
+for path in sys.argv[1:]:
+    if socket.socket(socket.AF_UNIX).connect_ex(path) == 0:
+        print(path)
+"""
+
+
+@pytest.fixture
+def listening():
+    """Makes mock sockets. /run is the lab's own meanwhile."""
+    with contextlib.ExitStack() as stack:
+        subprocess.run(
+            ["mount", "--no-mtab", "-t", "tmpfs", "-o", "mode=755", "lab", "/run"], check=True
+        )
+        stack.callback(subprocess.run, ["umount", "--no-mtab", "--lazy", "/run"], check=True)
+
+        def listen(path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            server = stack.enter_context(socket.socket(socket.AF_UNIX))
+            server.bind(str(path))
+            server.listen()
+            os.chmod(path, 0o777)
+            return str(path)
+
+        yield listen
+
+
+def test_sockets_that_would_act_for_it_are_hidden(gate, listening):
+    fixed = "docker.sock podman/podman.sock containerd/containerd.sock dbus/system_bus_socket"
+    fixed += " systemd/private systemd/resolve/io.systemd.Resolve nscd/socket screen/S-me/1"
+    paths = [listening(f"/run/{name}") for name in fixed.split()]
+    paths += [
+        listening(f"/run/session/{name}") for name in ("bus", "wayland-0", "podman/podman.sock")
+    ]
+    gate.environment["XDG_RUNTIME_DIR"] = "/run/session"
+    for name, form in [
+        ("SSH_AUTH_SOCK", "%s"),
+        ("TMUX", "%s,1,0"),
+        ("DOCKER_HOST", "unix://%s"),
+        ("DBUS_SESSION_BUS_ADDRESS", "unix:path=%s,guid=1"),
+    ]:
+        paths.append(listening(f"/run/elsewhere/{name}"))
+        gate.environment[name] = form % paths[-1]
+    harmless = listening("/run/postgresql/socket")
+
+    def reached(*prefix):
+        return output(gate.execute(*prefix, PYTHON, "-c", DIAL, *paths, harmless)).split()
+
+    assert reached() == [*paths, harmless] and reached(*gate.run_words()) == [harmless]
+    exposed = ["/run/docker.sock", "/run/session/wayland-0"]
+    assert reached(*gate.run_words(" --expose ".join(["", *exposed]))) == [*exposed, harmless]
+    output(gate.run("touch $XDG_RUNTIME_DIR/mine"))
+    assert not os.path.exists("/run/session/mine")
+
+
+def test_displays_and_terminals_under_tmp_are_hidden(gate):
+    script = f"""
+        mount -t tmpfs lab /tmp; cd /tmp; mkdir .X11-unix tmux-0 ssh-a other
+        touch .X11-unix/X0 tmux-0/default other/file; echo key >ssh-a/agent.1
+        HOME=/tmp/home /proc/self/fd/3 run --log /dev/null -- find /tmp -type f '(' -empty -o -name agent.1 ')' -printf '%p %s\\n' 3<&3
+    """
+    words = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c"]
+    done = gate.execute(*words, f"exec 3<{gate.binary}; {script}")
+    assert sorted(output(done).splitlines()) == ["/tmp/other/file 0", "/tmp/ssh-a/agent.1 0"]
+
+
+# System calls
+
+CALLS = """
+import ctypes, errno, fcntl, socket, termios
+def tried(call):
+    try:
+        call()
+    except OSError as error:
+        return errno.errorcode[error.errno]
+libc = ctypes.CDLL(None, use_errno=True)
+print(tried(lambda: socket.socket(socket.AF_VSOCK, 0xf)))
+for request in (termios.TIOCSTI, termios.TIOCSTI | 1 << 32, 0x541C):
+    libc.ioctl(0, ctypes.c_ulong(request), None)
+    print(errno.errorcode[ctypes.get_errno()])
+print(tried(lambda: fcntl.ioctl(0, termios.TIOCGWINSZ, bytes(8))))
+"""
+
+
+def test_vsock_and_typing_into_the_terminal_are_refused(gate):
+    """The arguments are such that the kernel, where it is asked, refuses them in other words."""
+    with open(os.devnull) as nothing:
+        outside = output(gate.execute(PYTHON, "-c", CALLS, stdin=nothing)).split()
+    assert "EPERM" not in outside
+    ours, theirs = pty.openpty()
+    assert output(gate.run_python(CALLS, stdin=theirs)).split() == ["EPERM"] * 4 + ["None"]
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_sandbox_inside_it_takes_a_flag(gate, user):
+    if user == "root":
+        pytest.skip("uid 0 cannot be mapped without a capability, and the command has none")
+    script = "bwrap --dev-bind / / true"
+    assert "pivot_root" in gate.run(script).stderr
+    output(gate.run(script, "--nested"))
+    output(gate.run(script, policy="run: {nested: true}"))
+
+
+# --write
+
+
+@pytest.mark.parametrize(
+    "flags, policy", [("--write . --write ../cache", None), ("", "run: {write: [., ../cache]}")]
+)
+def test_with_write_all_else_is_read_only(gate, flags, policy):
+    for name in ("file", "../cache/file", "../shown/file"):
+        gate.write(name, "")
+    paths = ["file", "../cache/file", "../shown/file"]
+    assert changed(gate, paths, f"{flags} --expose ../shown", policy) == paths[:2]
+    assert changed(gate, paths) == paths
+    script = "awk '$6 ~ /^rw/ && $5 !~ /^.proc/ && / - / {print $5}' /proc/self/mountinfo; test ! -w /usr"
+    own = {"/tmp", "/var/tmp", "/dev/shm", str(gate.work), str(gate.home / "cache")}
+    writable = set(output(gate.run(script, flags, policy)).split())
+    assert own <= writable and all(os.path.isfile(path) for path in writable - own)
+
+
+def test_with_write_tmp_is_private(gate):
+    gate.write("../hint", "")
+    made = output(
+        gate.run("test ! -e ../hint && mktemp && mktemp -p /var/tmp", "--write .")
+    ).split()
+    assert len(made) == 2 and not any(map(os.path.exists, made))
+
+
+def test_with_write_git_works_but_its_hooks_and_settings_stay(gate):
+    output(gate.execute("sh", "-c", "git init -q --template= . && git init -q inner"))
+    paths = [".git/config", ".git/hooks/pre-commit", "inner/.git/config", "inner/.git/hooks/a"]
+    assert changed(gate, paths, "--write .") == []
+    script = "echo inner >.gitignore; touch new; git add -A; git commit -qm a; git ls-files; ! mv .git old 2>&-"
+    assert output(gate.run(script, "--write .")).split() == [".gitignore", "new"]
+
+    done = gate.run("echo ../mine >.git/commondir", "--write .")
+    assert "it is removed" in done.stderr and not (gate.work / ".git/commondir").exists()
+    assert changed(gate, paths) == paths
+
+
+def test_write_takes_only_a_folder(gate):
+    done = gate.run("true", "--write absent")
+    assert done.returncode == 125 and "no folder" in done.stderr
+    assert "needs a folder" in gate.run("true", policy="run: {write: []}").stderr
