@@ -27,6 +27,7 @@ __attribute__((noreturn)) static void execute(const char *const *words, const ch
     for (int fd = 0; fd < 3; fd++)
         dup2(standard[fd], fd);
     process_close_descriptors(-1);
+    process_shed_capabilities();
     if (!folder || chdir(folder) == 0)
         execvp(words[0], (char *const *)words);
     dprintf(STDERR_FILENO, "%s: %m\n", words[0]);

@@ -58,6 +58,20 @@ void process_release_input_and_output(void)
     }
 }
 
+/* The ambient set goes with them, since it holds only what is permitted and inheritable. */
+static bool clear_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    return syscall(SYS_capset, &header, none) == 0;
+}
+
+void process_shed_capabilities(void)
+{
+    if (geteuid() != 0)
+        clear_capabilities();
+}
+
 bool process_drop_capabilities(struct error *error)
 {
     /*
@@ -67,9 +81,7 @@ bool process_drop_capabilities(struct error *error)
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         if (capability != CAP_NET_RAW && capability != CAP_NET_BIND_SERVICE)
             prctl(PR_CAPBSET_DROP, capability);
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    if (syscall(SYS_capset, &header, none) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+    if (!clear_capabilities() || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return FAIL(error, "cannot drop capabilities: %m");
     return true;
 }

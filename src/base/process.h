@@ -20,6 +20,9 @@ void process_close_descriptors(int kept);
 /* Lets go of standard input and output, so that a pipe ends when its real user closes it. */
 void process_release_input_and_output(void);
 
+/* Unless it is root, gives up its capabilities, the ambient ones included. `sudo` still works. */
+void process_shed_capabilities(void);
+
 /* Drops every capability, and every way to gain one by executing a program. */
 MUST_CHECK bool process_drop_capabilities(struct error *error);
 

@@ -13,6 +13,7 @@
 __attribute__((noreturn)) static void serve(const struct worker_settings *settings, int link)
 {
     worker_leave_parent(link, "exitgate-spare");
+    process_shed_capabilities();
     for (struct message request; message_receive(link, &request, 0); close(request.fd)) {
         pid_t pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0L, 0L, 0L, 0L);
         if (pid == 0)
