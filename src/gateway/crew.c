@@ -85,6 +85,14 @@ bool crew_has_confirmed(const struct crew *crew, uint64_t ticket)
     return true;
 }
 
+static void tell_to_stop(struct crew *crew)
+{
+    SCOPED_BUFFER body = {0};
+    buffer_add_number(&body, crew->drain_seconds, 4);
+    crew->closing_ticket = 0;
+    crew_tell_all(crew, SUPERVISOR_STOP, &body);
+}
+
 static bool take_confirmation(struct hand *hand, struct slice body)
 {
     struct reader reader = reader_of(body);
@@ -93,6 +101,8 @@ static bool take_confirmation(struct hand *hand, struct slice body)
     if (reader_u8(&reader))
         hand->starved_beats = STARVED_BEATS;
     hand->missed = 0;
+    if (hand->crew->closing_ticket && crew_has_confirmed(hand->crew, hand->crew->closing_ticket))
+        tell_to_stop(hand->crew);
     hand->crew->hooks.on_confirmed(hand->crew->hooks.context);
     return reader_finished(&reader);
 }
@@ -192,6 +202,8 @@ static void on_heartbeat(void *context)
 {
     struct crew *crew = context;
     timer_start(&crew->heartbeat, HEARTBEAT_MS);
+    if (crew->closing_ticket)
+        tell_to_stop(crew);
     for (struct hand *hand = crew->hands; hand < crew->hands + crew->count; hand++) {
         hand->starved_beats -= hand->starved_beats > 0;
         if (hand->pid && hand->missed++ == 0)
@@ -315,12 +327,18 @@ bool crew_await_start(struct crew *crew, struct error *error)
     return !crew->failed || FAIL(error, "%s", crew->failure.text);
 }
 
+/* A worker must not end while another may still hand it a connection. It waits one beat at most. */
 void crew_stop(struct crew *crew, unsigned seconds)
 {
-    SCOPED_BUFFER body = {0};
-    buffer_add_number(&body, seconds, 4);
     crew->stopping = true;
-    crew_tell_all(crew, SUPERVISOR_STOP, &body);
+    crew->drain_seconds = seconds;
+    if (seconds && crew->count > 1) {
+        crew_tell_all(crew, SUPERVISOR_CLOSE, &(struct buffer){0});
+        crew->closing_ticket = crew_ask_confirmation(crew);
+        timer_start(&crew->heartbeat, HEARTBEAT_MS);
+    } else {
+        tell_to_stop(crew);
+    }
     for (struct hand *hand = crew->hands; hand < crew->hands + crew->count; hand++)
         timer_stop(&hand->rehire);
     timer_start(&crew->patience, 1000 * seconds + STOP_PATIENCE_MS);

@@ -47,6 +47,8 @@ struct crew {
     int nursery_link;
     uint64_t last_ticket, replacements;
     struct timer heartbeat, patience;
+    uint64_t closing_ticket; /* while a stop waits for every worker to close its entrances */
+    unsigned drain_seconds;
     bool stopping, failed;
     struct error failure; /* of a start */
 };

@@ -125,19 +125,33 @@ static void drain(struct entrance *entrance)
         on_readable(entrance);
 }
 
+static void close_one(struct entrance *entrance, bool draining)
+{
+    if (draining)
+        drain(entrance);
+    if (listens(entrance->role)) {
+        listener_stop(&entrance->listener);
+    } else {
+        watch_set(&entrance->watch, false);
+        close(entrance->fd);
+    }
+    LIST_REMOVE(entrance, link);
+    free(entrance);
+}
+
 void entrance_close_all(struct entrances *entrances, bool draining)
 {
     for (struct entrance *entrance = LIST_FIRST(entrances), *next; entrance; entrance = next) {
         next = LIST_NEXT(entrance, link);
-        if (draining)
-            drain(entrance);
-        if (listens(entrance->role)) {
-            listener_stop(&entrance->listener);
-        } else {
-            watch_set(&entrance->watch, false);
-            close(entrance->fd);
-        }
-        free(entrance);
+        close_one(entrance, draining);
     }
-    LIST_INIT(entrances);
+}
+
+void entrance_close_outer(struct entrances *entrances)
+{
+    for (struct entrance *entrance = LIST_FIRST(entrances), *next; entrance; entrance = next) {
+        next = LIST_NEXT(entrance, link);
+        if (entrance->role != SOCKET_INBOX)
+            close_one(entrance, true);
+    }
 }

@@ -53,6 +53,7 @@ enum supervisor_message {
     SUPERVISOR_REFUSAL,     /* sandbox, port (2), counted host: an operator has said no */
     SUPERVISOR_UNRECORDED,  /* whether nothing new may pass (1) */
     SUPERVISOR_SYNC,        /* a number (8) to send back */
+    SUPERVISOR_CLOSE,       /* take nothing more, except from other workers */
     SUPERVISOR_STOP,        /* how many seconds (4) open connections may take */
     SUPERVISOR_MESSAGE_COUNT,
 };

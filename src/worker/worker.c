@@ -62,17 +62,23 @@ static void check_drained(void *context)
         loop_stop();
 }
 
+static void close_entrances(struct worker *worker, struct reader *body, int fd)
+{
+    struct member *member;
+    entrance_close_outer(&worker->entrances);
+    TABLE_EACH (member, &worker->members)
+        entrance_close_all(&member->entrances, true);
+    login_close_all(worker);
+}
+
 /* Queries that are under way would be answered on sockets that are about to close. */
 static void begin_to_stop(struct worker *worker, struct reader *body, int fd)
 {
-    struct member *member;
     struct tenant *tenant;
+    close_entrances(worker, body, fd);
     entrance_close_all(&worker->entrances, true);
-    TABLE_EACH (member, &worker->members)
-        entrance_close_all(&member->entrances, true);
     LIST_FOREACH (tenant, &worker->tenants, link)
         dns_udp_cancel_all(&tenant->dns_clients);
-    login_close_all(worker);
     worker->drain_until = clock_milliseconds() + 1000 * (int64_t)reader_number(body, 4);
     worker->flush_until = clock_milliseconds() + FLUSH_MS;
     timer_start(&worker->drain_timer, 0);
@@ -202,6 +208,7 @@ static void obey(struct worker *worker, uint8_t type, struct reader *body, int f
         [SUPERVISOR_REFUSAL] = take_refusal,
         [SUPERVISOR_UNRECORDED] = take_unrecorded,
         [SUPERVISOR_SYNC] = confirm,
+        [SUPERVISOR_CLOSE] = close_entrances,
         [SUPERVISOR_STOP] = begin_to_stop,
     };
     HANDLERS[type](worker, body, fd);

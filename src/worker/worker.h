@@ -134,6 +134,8 @@ void entrance_open(struct worker *worker, uint32_t sandbox, enum socket_role rol
                    int fd);
 /* With `draining`, it first takes what is already waiting. */
 void entrance_close_all(struct entrances *entrances, bool draining);
+/* Drains and closes all but the inbox. */
+void entrance_close_outer(struct entrances *entrances);
 
 /* arrival.c */
 
