@@ -32,7 +32,8 @@ void systemd_greet(struct systemd *systemd)
     unsetenv("NOTIFY_SOCKET");
     unsetenv("LISTEN_FDNAMES");
     unsetenv("WATCHDOG_PID");
-    systemd->watchdog_ms = (unsigned)(take_number("WATCHDOG_USEC", UINT32_MAX) / 1000);
+    systemd->watchdog_ms =
+        (unsigned)(take_number("WATCHDOG_USEC", (uint64_t)UINT32_MAX * 1000) / 1000);
     int count = (int)take_number("LISTEN_FDS", SOCKET_LIMIT);
     systemd->socket_count = take_number("LISTEN_PID", INT32_MAX) == (uint64_t)getpid() ? count : 0;
     for (int fd = FIRST_SOCKET; fd < FIRST_SOCKET + systemd->socket_count; fd++)
