@@ -143,6 +143,14 @@ test-clients-conda: $(TOOLS)/conda/bin/python3.13 $(TOOLS)/services/bin/vault
 test-clients-conda: all packages-clients ## test Vault, S3 and Python 3.13; needs micromamba
 	$(CLIENT_TESTS) -m conda
 
+.PHONY: packages-system test-system
+
+packages-system:
+	@scripts/install-packages system
+
+test-system: all packages-system ## test the units under a real systemd; needs root
+	EXITGATE=$(BUILD)/exitgate lab/enter $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
+
 clean: ## remove build/
 	rm -rf build
 
