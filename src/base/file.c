@@ -45,9 +45,24 @@ bool file_read_all(int fd, size_t limit, struct buffer *out)
     return false;
 }
 
+static bool never_waits;
+
+void file_never_wait(void)
+{
+    never_waits = true;
+}
+
+bool file_is_pipe(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error)
 {
-    SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (never_waits && file_is_pipe(path))
+        return FAIL(error, "cannot read %s: it is a pipe, which only a start can wait for", path);
+    SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (never_waits ? O_NONBLOCK : 0));
     if (fd >= 0 && file_read_all(fd, limit, out))
         return true;
     if (errno == EFBIG)

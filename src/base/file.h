@@ -17,6 +17,10 @@ int file_release(int *fd);
 
 /* Appends a file of at most `limit` bytes to `out`. On failure errno says why. */
 MUST_CHECK bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error);
+
+/* From now on file_read() refuses a pipe, for which a process with a loop cannot wait. */
+void file_never_wait(void);
+bool file_is_pipe(const char *path);
 MUST_CHECK bool file_read_all(int fd, size_t limit, struct buffer *out);
 bool file_write_all(int fd, struct slice bytes);
 

@@ -66,7 +66,9 @@ static bool describe(json_t *request, const struct sandbox_flags *flags, struct 
 {
     if (!flags->policy)
         return FAIL(error, "a sandbox needs -p POLICY");
-    bool is_inline = flags->is_inline || strcmp(flags->policy, "-") == 0;
+    /* To the gateway, these names would mean something else. */
+    bool is_inline = flags->is_inline || strcmp(flags->policy, "-") == 0 ||
+                     strcmp(flags->policy, "/dev/stdin") == 0 || file_is_pipe(flags->policy);
     struct slice socket = slice_of(flags->listen);
     field_set(request, "policy_file", is_inline ? NULL : path_resolve(arena, ".", flags->policy));
     field_set(request, "listen",

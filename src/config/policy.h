@@ -17,6 +17,7 @@ enum layer {
     LAYER_OWN,      /* the policy's files */
     LAYER_ADDED,    /* presets, --allow and grants */
     LAYER_FALLBACK, /* --secret, where no other rule matches */
+    LAYER_BASELINE, /* denies that nothing in a policy gets round */
 };
 
 /* The types of DNS record, besides addresses, that a rule can have served. */
@@ -104,6 +105,7 @@ struct policy {
     enum { UNLISTED_DENY, UNLISTED_ASK, UNLISTED_LEARN } unlisted;
     unsigned ask_seconds; /* 0 for the default */
     bool inspect_all;
+    bool must_inspect;     /* the baseline says that, so `protocol: tcp` is no exception */
     bool secretive;        /* explain: false */
     text_list files;       /* that it was read from */
     text_list named_files; /* the same by each path that led to one, links and all */

@@ -92,14 +92,17 @@ bool policy_bind(struct policy *policy, struct slice baseline, struct error *err
     struct policy *floor = policy_replay(baseline, error);
     if (!floor)
         return false;
-    VECTOR_EACH (rule, &floor->rules)
+    VECTOR_EACH (rule, &floor->rules) {
+        rule->layer = LAYER_BASELINE;
         *VECTOR_ADD(&policy->arena, &policy->rules) = *rule;
+    }
     VECTOR_EACH (path, &floor->files)
         *VECTOR_ADD(&policy->arena, &policy->files) = *path;
     VECTOR_EACH (path, &floor->named_files)
         *VECTOR_ADD(&policy->arena, &policy->named_files) = *path;
     bind_detector(policy, &floor->detect);
     policy->inspect_all |= floor->inspect_all;
+    policy->must_inspect = floor->inspect_all;
     policy_digest_add(policy, slice_of(floor->digest));
     arena_adopt(&policy->arena, &floor->arena);
     policy_free(floor);

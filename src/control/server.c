@@ -1,4 +1,5 @@
 /* Reads one request a connection, and writes its answer. */
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -195,6 +196,13 @@ static void read_head(struct caller *caller)
     }
 }
 
+/* One that has only stopped sending still wants its answer. */
+static bool has_left(const struct caller *caller)
+{
+    struct pollfd socket = {caller->stream->fd};
+    return caller->stream->input_end && poll(&socket, 1, 0) == 1;
+}
+
 static void on_wake(void *context)
 {
     struct caller *caller = context;
@@ -202,8 +210,9 @@ static void on_wake(void *context)
         read_head(caller);
     else if (caller->stage == CALLER_BODY)
         read_body(caller);
-    else if (caller->stage == CALLER_FOLLOWING &&
-             (caller->stream->input_end || caller->stream->output_failed))
+    else if (caller->stage == CALLER_FOLLOWING
+                 ? caller->stream->input_end || caller->stream->output_failed
+                 : has_left(caller))
         caller_hang_up(caller);
 }
 
@@ -244,6 +253,7 @@ bool control_open(struct control *control, struct supervisor *supervisor, const 
 {
     SCOPED_ARENA arena = {0};
     const struct listen_address address = {.unix_path = path};
+    file_never_wait();
     if (!file_make_folders(path_folder(&arena, path), 0700, error))
         return false;
     mode_t mask = umask(0177);

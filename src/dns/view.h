@@ -20,6 +20,9 @@ struct view {
     grant_list grants;
     bool quarantined;
     const bool *unrecorded; /* nothing new may pass, since the record cannot be written */
+    /* Whether it must give a new descriptor back, for other sandboxes' sake. The owner sets this.
+     */
+    bool (*exceeds_share)(const struct view *view, int fd);
 };
 
 /* It borrows all its arguments, and has no rules yet. */
@@ -35,6 +38,11 @@ struct decision view_judge(const struct view *view, const struct query *query);
 
 /* The same for anything new, which the sandbox's state or the gateway's may refuse outright. */
 struct decision view_decide(const struct view *view, const struct query *query);
+
+/* The refusal that goes with exceeds_share(). */
+#define DECISION_OVER_SHARE                                                                        \
+    ((struct decision){REASON_LIMIT, .why = "descriptors",                                         \
+                       .culprit = SLICE("are short, and it has its share")})
 
 /* Whether the policy has the finding refused. */
 bool view_blocks(const struct view *view, enum finding finding);

@@ -87,6 +87,9 @@ static void add_terms(struct buffer *body, const struct sandbox *sandbox)
         buffer_add_number(body, source->kind == SOURCE_FILE, 1);
         buffer_add_optional(body, lease->mask);
     }
+    /* Without its policy it has none of the denies that bound its grants. */
+    if (sandbox->definition->problem)
+        return;
     TAILQ_FOREACH (permit, &sandbox->permits, link) {
         buffer_add_number(body, permit->grant.id, 4);
         buffer_add_number(body, permit->grant.counted, 1);

@@ -97,16 +97,15 @@ bool connection_count(struct connection *connection, struct decision *decision)
 bool connection_spend_grant(struct connection *connection, struct decision *decision)
 {
     struct proxy *proxy = connection->proxy;
-    VECTOR_EACH (grant, &proxy->view->grants) {
-        if (grant->id != decision->grant || !grant->counted)
-            continue;
-        if (!grant->uses_left) {
-            *decision = (struct decision){REASON_GRANT_SPENT, decision->rule};
-            return false;
-        }
-        grant->uses_left--;
-        proxy->requests->grant_used(proxy->context, grant);
+    struct grant *grant = grant_with_id(&proxy->view->grants, decision->grant);
+    if (!grant || !grant->counted)
+        return true;
+    if (!grant->uses_left) {
+        *decision = (struct decision){REASON_GRANT_SPENT, decision->rule};
+        return false;
     }
+    grant->uses_left--;
+    proxy->requests->grant_used(proxy->context, grant);
     return true;
 }
 

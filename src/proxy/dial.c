@@ -12,6 +12,7 @@ enum { PARENT_MS = 30000 };
 struct dial {
     struct view *view;
     struct dial_request request;
+    struct host host;
     struct host target; /* as the parent is told it */
     struct race *race;
     struct http1_scanner scanner;
@@ -30,10 +31,20 @@ void dial_cancel(struct dial *dial)
     free(dial);
 }
 
+void dial_confirm(const struct view *view, const struct host *host, uint16_t port,
+                  struct dial_result *result)
+{
+    result->refusal = view_decide(
+        view, &(struct query){host, port, result->has_address ? &result->address : NULL});
+    result->reason = result->refusal.reason;
+}
+
 static void finish(void *context)
 {
     struct dial *dial = context;
     struct dial_result result = dial->result;
+    if (result.reason == REASON_ALLOWED)
+        dial_confirm(dial->view, &dial->host, dial->request.port, &result);
     if (result.reason == REASON_ALLOWED)
         dial->result.stream = NULL;
     else
@@ -157,6 +168,7 @@ struct dial *dial_start(struct view *view, const struct dial_request *request)
     struct dial *dial = NEW(struct dial);
     dial->view = view;
     dial->request = *request;
+    dial->host = *request->host;
     timer_init(&dial->end, finish, dial);
 
     /* Callers have asked already. Asking again keeps a denied name from the resolver regardless. */

@@ -32,5 +32,9 @@ struct dial;
 struct dial *dial_start(struct view *view, const struct dial_request *request);
 void dial_cancel(struct dial *dial);
 
+/* Judges a success again, since the rules may have changed while it was in the making. */
+void dial_confirm(const struct view *view, const struct host *host, uint16_t port,
+                  struct dial_result *result);
+
 /* Whether the parent proxy would be handed the name, to resolve it itself. */
 bool dial_leaves_name_to_parent(const struct view *view, const struct host *host, uint16_t port);

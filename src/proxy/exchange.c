@@ -33,6 +33,7 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
     exchange->legs[SIDE_CLIENT] = client;
     client->exchange = exchange;
     LIST_INSERT_HEAD(&connection->exchanges, exchange, link);
+    connection->proxy->exchange_count++;
     timer_init(&exchange->record_timer, exchange_record_due, exchange);
     return exchange;
 }
@@ -83,6 +84,7 @@ void exchange_close(struct exchange *exchange)
     exchange->legs[SIDE_CLIENT]->exchange = NULL;
     timer_stop(&exchange->record_timer);
     LIST_REMOVE(exchange, link);
+    exchange->connection->proxy->exchange_count--;
     exchange->connection->has_served = true;
     loan_free(&exchange->loan);
     arena_free(&exchange->arena);

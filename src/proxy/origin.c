@@ -43,12 +43,17 @@ void origin_pool_close(struct proxy *proxy)
         on_idle(TAILQ_FIRST(&proxy->pool));
 }
 
+static bool is_still_allowed(const struct origin *origin)
+{
+    struct query query = {&origin->host, origin->port, origin_address(origin)};
+    return view_judge(origin->proxy->view, &query).reason == REASON_ALLOWED;
+}
+
 void origin_pool_review(struct proxy *proxy)
 {
     for (struct origin *origin = TAILQ_FIRST(&proxy->pool), *next; origin; origin = next) {
         next = TAILQ_NEXT(origin, link);
-        struct query query = {&origin->host, origin->port, origin_address(origin)};
-        if (view_judge(proxy->view, &query).reason != REASON_ALLOWED)
+        if (!is_still_allowed(origin))
             on_idle(origin);
     }
 }
@@ -89,11 +94,13 @@ static bool can_carry(const struct origin *origin, const struct exchange *exchan
            (origin_may_replay(&exchange->request) || is_quiet(origin));
 }
 
+/* One that was busy at the last review has not been judged since. */
 bool origin_reuse(struct exchange *exchange, const struct origin *wanted)
 {
     struct origin *origin;
     TAILQ_FOREACH (origin, &wanted->proxy->pool, link) {
-        if (origin_same_way(origin, wanted) && can_carry(origin, exchange)) {
+        if (origin_same_way(origin, wanted) && can_carry(origin, exchange) &&
+            is_still_allowed(origin)) {
             origin->operations->attach(origin, exchange);
             return true;
         }

@@ -78,7 +78,14 @@ static void fail(struct origin_attempt *attempt, const struct dial_result *resul
 
 static void succeed(struct origin_attempt *attempt)
 {
-    const SSL *tls = attempt->made.stream->tls;
+    const struct origin *made = &attempt->made;
+    struct dial_result result = {.has_address = made->has_address, .address = made->address};
+    dial_confirm(made->proxy->view, &made->host, made->port, &result);
+    if (result.reason != REASON_ALLOWED) {
+        fail(attempt, &result);
+        return;
+    }
+    const SSL *tls = made->stream->tls;
     struct origin *origin = tls && tls_chose_http2(tls) ? http2_origin_create(&attempt->made)
                                                         : http1_origin_create(&attempt->made);
     attempt->made.stream = NULL;

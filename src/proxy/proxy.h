@@ -38,7 +38,7 @@ struct proxy {
     struct neighbours neighbours;                   /* the owner sets this */
     struct certificates certificates;
     LIST_HEAD(, connection) connections; /* the newest first */
-    size_t connection_count;
+    size_t connection_count, exchange_count;
     LIST_HEAD(, question) questions;
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
     size_t pool_size;

@@ -132,6 +132,8 @@ static void start_attempt(struct race *race, const struct address *address)
     attempt->stream =
         stream_connect(&(struct endpoint){*address, race->request.port}, on_attempt, attempt);
     timer_start(&race->stagger, STAGGER_MS);
+    if (race->view->exceeds_share(race->view, attempt->stream->fd))
+        finish(race, (struct dial_result){REASON_LIMIT, DECISION_OVER_SHARE});
 }
 
 static bool has_hope(const struct race *race)

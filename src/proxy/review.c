@@ -1,14 +1,28 @@
 /* After a change of rules, judges again all that is open. What is still allowed never notices. */
 #include "proxy/admission.h"
 #include "proxy/origin.h"
+#include "rules/request.h"
 
 static bool still_has(const struct proxy *proxy, const struct exchange *exchange,
                       const char *secret)
 {
-    VECTOR_EACH (credential, proxy->credentials)
-        if (strcmp(credential->config->name, secret) == 0)
-            return secret_config_names(credential->config, &exchange->host, exchange->port);
+    VECTOR_EACH (credential, proxy->credentials) {
+        const struct secret_config *config = credential->config;
+        if (strcmp(config->name, secret) == 0)
+            return secret_config_names(config, &exchange->host, exchange->port) &&
+                   (!config->requests.count ||
+                    request_is_listed(&config->requests, &exchange->intent));
+    }
     return false;
+}
+
+/* What has paid with one grant keeps to it. To move to another takes a use of that one. */
+static bool settle_grant(struct connection *connection, uint32_t paid, struct decision *decision)
+{
+    if (!decision->grant || !grant_with_id(&connection->proxy->view->grants, paid))
+        return connection_spend_grant(connection, decision);
+    decision->grant = paid;
+    return true;
 }
 
 static void review_exchange(struct proxy *proxy, struct exchange *exchange)
@@ -24,8 +38,10 @@ static void review_exchange(struct proxy *proxy, struct exchange *exchange)
             decision = (struct decision){REASON_WITHDRAWN};
     if (decision.awaits_body)
         decision = (struct decision){REASON_WITHDRAWN, decision.rule};
+    bool stays = decision_allows(&decision) &&
+                 settle_grant(exchange->connection, exchange->decision.grant, &decision);
     exchange->decision = decision;
-    if (!decision_allows(&decision))
+    if (!stays)
         exchange_refuse(exchange, decision.reason, NULL);
 }
 
@@ -41,7 +57,8 @@ static bool review_route(struct connection *connection)
     if (decision_allows(&decision) && !connection->http && !old->inspect &&
         (decision.inspect || (old->raw && !decision.raw)))
         decision = (struct decision){REASON_WITHDRAWN, decision.rule};
-    if (!decision_allows(&decision)) {
+    if (!decision_allows(&decision) ||
+        (connection->is_request && !settle_grant(connection, old->grant, &decision))) {
         connection_withdraw(connection, decision);
         return false;
     }
@@ -89,11 +106,18 @@ uint64_t proxy_review(struct proxy *proxy, loop_callback *change, void *context)
     return newest;
 }
 
+/* All that an open tunnel has from the rules, each review renews. */
+static bool is_open_tunnel(const struct connection *connection)
+{
+    return connection->is_request && connection->recorded && !connection->http &&
+           connection->via != VIA_HTTP;
+}
+
 bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t id)
 {
     const struct connection *connection;
     LIST_FOREACH (connection, &proxy->connections, link)
-        if (connection->id <= id)
+        if (connection->id <= id && !is_open_tunnel(connection))
             return true;
     return false;
 }

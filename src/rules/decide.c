@@ -124,13 +124,17 @@ static bool has_secret(const struct trial *trial, uint16_t port)
     return false;
 }
 
-/* A deny rule with limits needs to see requests, on the web's ports or on those that it names. */
-static bool has_request_deny(const struct trial *trial, uint16_t port)
+/*
+ * A deny rule with limits needs to see requests. The baseline's does on all its ports. A policy's
+ * own does on the web's or on those that it names, unless the same policy `exempts` the port.
+ */
+static bool has_request_deny(const struct trial *trial, uint16_t port, bool exempts)
 {
     VECTOR_EACH (rule, &trial->matches) {
         struct ports ports = (*rule)->pattern.ports;
         bool names_ports = ports.low != PORTS_ALL.low || ports.high != PORTS_ALL.high;
-        if ((*rule)->deny && ports_contain(ports, port) && (names_ports || is_web_port(port)))
+        if ((*rule)->deny && ports_contain(ports, port) &&
+            ((*rule)->layer == LAYER_BASELINE || (!exempts && (names_ports || is_web_port(port)))))
             return true;
     }
     return false;
@@ -160,21 +164,23 @@ static const struct quota *find_quota(const rule_list *deciders)
 static struct decision carry(const struct trial *trial, const rule_list *deciders, uint16_t port)
 {
     const struct rule *unlimited = NULL;
-    bool asked = false, declined = false, tcp = false;
+    bool asked = false, declined = false, tcp = false, exempts = false;
     VECTOR_EACH (rule, deciders) {
         asked |= (*rule)->inspect == INSPECT_YES;
         declined |= (*rule)->inspect == INSPECT_NO;
         tcp |= (*rule)->raw;
+        exempts |= (*rule)->raw && !(*rule)->grant;
         if (!unlimited && !(*rule)->limits)
             unlimited = *rule;
     }
 
-    bool web = is_web_port(port) && !tcp;
+    const struct policy *policy = trial->rules->policy;
+    bool web = is_web_port(port) && (!tcp || policy->must_inspect);
     struct decision decision = decided(REASON_ALLOWED, unlimited ? unlimited : deciders->items[0]);
-    decision.inspect =
-        asked || !unlimited || has_secret(trial, port) || (web && trial->query->plain_http) ||
-        (!tcp && has_request_deny(trial, port)) || (web && trial->rules->policy->inspect_all) ||
-        (web && !declined && has_limited_sibling(trial));
+    decision.inspect = asked || !unlimited || has_secret(trial, port) ||
+                       (web && trial->query->plain_http) ||
+                       has_request_deny(trial, port, exempts) || (web && policy->inspect_all) ||
+                       (web && !declined && has_limited_sibling(trial));
     decision.raw = !web && !decision.inspect;
     decision.quota = find_quota(deciders);
     return decision;

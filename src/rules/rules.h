@@ -20,6 +20,14 @@ struct grant {
 };
 typedef VECTOR(struct grant) grant_list;
 
+static inline struct grant *grant_with_id(const grant_list *grants, uint32_t id)
+{
+    VECTOR_EACH (grant, grants)
+        if (grant->id == id)
+            return grant;
+    return NULL;
+}
+
 /* What is asked about. */
 struct query {
     const struct host *host;

@@ -53,10 +53,13 @@ static void record_packet(struct view *view, const struct packet *packet)
  * The kernel gives out the lowest free descriptor, so a high one means that few are left. The rest
  * are kept for the sandboxes that hold few.
  */
-static bool takes_more_than_its_share(const struct tenant *tenant, int fd)
+bool arrival_exceeds_share(const struct view *view, int fd)
 {
+    const struct tenant *tenant = CONTAINER_OF(view, struct tenant, view);
     const struct worker *worker = tenant->worker;
-    size_t held = tenant->proxy.connection_count + tenant->dns_clients.connection_count;
+    const struct proxy *proxy = &tenant->proxy;
+    size_t held = proxy->connection_count + proxy->exchange_count + proxy->pool_size +
+                  tenant->dns_clients.connection_count;
     return fd > worker->descriptor_limit / 4 * 3 && worker->members.count > 1 &&
            held > (size_t)(worker->descriptor_limit - fd) / 16;
 }
@@ -64,8 +67,7 @@ static bool takes_more_than_its_share(const struct tenant *tenant, int fd)
 static void turn_away(struct tenant *tenant, const struct arrival *arrival)
 {
     struct record record = {RECORD_CONNECTION, .client = &arrival->peer,
-                            .decision = {REASON_LIMIT, .why = "descriptors",
-                                         .culprit = SLICE("are short, and it has its share")}};
+                            .decision = DECISION_OVER_SHARE};
     audit_write(&tenant->view.audit, &record);
     socket_reset_on_close(arrival->fd);
     close(arrival->fd);
@@ -94,7 +96,7 @@ static void serve(struct tenant *tenant, const struct arrival *arrival)
     else if (role == SOCKET_DNS_UDP)
         dns_udp_answer(&tenant->dns_clients, &tenant->view, fd, !arrival->borrowed, &arrival->path,
                        arrival->preamble.bytes);
-    else if (takes_more_than_its_share(tenant, fd))
+    else if (arrival_exceeds_share(&tenant->view, fd))
         turn_away(tenant, arrival);
     else if (role == SOCKET_DNS_TCP)
         dns_tcp_accept(&tenant->dns_clients, &tenant->view, fd, &arrival->peer);

@@ -148,6 +148,7 @@ struct tenant *worker_tenant(struct worker *worker, struct member *member)
     timer_init(&tenant->cut_timer, on_cut_due, tenant);
     view_init(&tenant->view, worker->settings.guard, &worker->settings.config->upstream.parent,
               worker->resolver, &worker->unrecorded);
+    tenant->view.exceeds_share = arrival_exceeds_share;
     tenant->view.audit =
         (struct audit_source){worker->audit, SLICE(RECORD_NO_SANDBOX), &tenant->recent,
                               .on_grave = on_grave_finding, .context = tenant};

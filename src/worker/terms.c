@@ -74,34 +74,43 @@ void terms_sweep(void *context)
         timer_start(&tenant->sweep, SWEEP_MS);
 }
 
-/* The count here is ahead of the supervisor's. */
-static void read_grant(struct terms *terms, const struct terms *old, struct reader *body)
+/* One that goes on moves over: its rules never change, and its count is ahead of the supervisor's.
+ */
+static void read_grant(struct terms *terms, struct terms *old, struct reader *body)
 {
     struct grant *grant = VECTOR_ADD(&terms->arena, &terms->grants);
     grant->id = reader_number(body, 4);
     grant->counted = reader_u8(body);
     grant->uses_left = reader_number(body, 4);
-    grant->rules =
-        memory_checked(rules_compile_grant(grant->id, reader_text(body), &(struct error){""}));
-    for (size_t i = 0; old && i < old->grants.count; i++)
-        if (old->grants.items[i].id == grant->id)
-            grant->uses_left = old->grants.items[i].uses_left;
+    const char *text = reader_text(body);
+    struct grant *before = old ? grant_with_id(&old->grants, grant->id) : NULL;
+    if (before) {
+        *grant = *before;
+        before->rules = NULL;
+    } else {
+        grant->rules = memory_checked(rules_compile_grant(grant->id, text, &(struct error){""}));
+    }
 }
 
 /* Credentials */
 
-/* A response that is being scrubbed holds on to the needles, so they move and are never copied. */
+/*
+ * A response that is being scrubbed holds on to the needles, so they move and are never copied.
+ * What an earlier source gave is still a secret.
+ */
 static void inherit_value(struct credential *credential, struct terms *old)
 {
     VECTOR_EACH (before, &old->credentials) {
+        if (strcmp(before->config->name, credential->config->name) != 0)
+            continue;
+        credential->needles = before->needles;
+        before->needles = NULL;
         if (before->supply != credential->supply || strcmp(before->mask, credential->mask) != 0)
             continue;
         credential->real = before->real;
-        credential->needles = before->needles;
         credential->valid_until = before->valid_until;
         credential->fresh_until = before->fresh_until;
         before->real = NULL;
-        before->needles = NULL;
     }
 }
 

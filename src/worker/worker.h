@@ -155,6 +155,7 @@ struct arrival {
 void arrival_dispatch(struct worker *worker, struct member *member, const struct arrival *arrival);
 
 /* Serves what other workers have handed over. */
+bool arrival_exceeds_share(const struct view *view, int fd);
 void arrival_read_inbox(struct worker *worker, int inbox);
 
 /* login.c: finds out by its password whose a proxy client is. */

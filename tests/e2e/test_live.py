@@ -1,4 +1,4 @@
-"""Changing access while it runs: reload, grants, approvals and learning, under `serve` and `run`."""
+"""Reload, grants, approvals and learning, under `serve` and `run`."""
 
 import concurrent.futures
 import json
@@ -134,7 +134,8 @@ def test_sighup_reloads_all_or_nothing(gate, api):
 
 def test_a_reload_keeps_masks_and_what_has_been_used_up(gate, gateway, rewrite, origin):
     gate.environment.update(KEY=TOKEN, OTHER=TOKEN)
-    policy = "allow: [a.test, %s]\nlimits: {requests: 2}\nsecrets: {KEY: {from: {env: %s}, hosts: [a.test]}}"
+    policy = "allow: [a.test, %s]\nlimits: {requests: 2}\n"
+    policy += "secrets: {KEY: {from: {env: %s}, hosts: [a.test]}}"
     relay = gateway(policy % ("b.test", "KEY"))
     with relay.https("a.test") as client:
         client.get(X_Api_Key=relay.environment["KEY"])
