@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "broker/roots.h"
+#include "broker/source.h"
 #include "cli/cli.h"
 
 #define OLDEST_KERNEL "5.12"
@@ -43,19 +44,13 @@ static bool check_roots(const struct examination *examination, struct error *fin
 
 static bool check_helper(const struct examination *examination, struct error *finding)
 {
-    struct arena *arena = examination->arena;
-    const char *self = path_real(arena, "/proc/self/exe");
-    const char *folder = path_folder(arena, self ? self : "/usr/bin/exitgate");
-    static const char *const PLACES[] = {"../libexec/exitgate/", ""};
-    for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
-        error_set(finding, "%s/%sexitgate-fetch", folder, PLACES[i]);
-        if (access(finding->text, X_OK) == 0)
-            return true;
-    }
-    return FAIL(finding,
+    const char *helper = source_helper_path(examination->arena);
+    error_set(finding, "%s", helper);
+    return access(helper, X_OK) == 0 ||
+           FAIL(finding,
                 "exitgate-fetch is missing, which Vault, OAuth 2, GitHub Apps and webhooks need; "
                 "install it in %s",
-                folder);
+                path_folder(examination->arena, helper));
 }
 
 static bool check_descriptors(const struct examination *examination, struct error *finding)

@@ -15,9 +15,7 @@
 #include "firewall/packet_log.h"
 #include "firewall/router_tables.h"
 #include "io/loop.h"
-#include "jail/protocol.h"
-
-enum { RUN_NAMESPACES = CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC };
+#include "jail/jail.h"
 
 typedef bool trial(struct error *error);
 
@@ -74,7 +72,7 @@ static bool mount_proc(struct error *error)
 bool doctor_try_namespaces(const struct examination *examination, struct error *finding)
 {
     error_set(finding, "this user can make the namespaces of `run`");
-    return try_inside(RUN_NAMESPACES, mount_proc, finding);
+    return try_inside(JAIL_NAMESPACES, mount_proc, finding);
 }
 
 static bool install_capture(struct error *error)
@@ -88,7 +86,7 @@ static bool install_capture(struct error *error)
 bool doctor_try_capture(const struct examination *examination, struct error *finding)
 {
     error_set(finding, "the kernel takes the rules of `run`");
-    return try_inside(RUN_NAMESPACES, install_capture, finding);
+    return try_inside(JAIL_NAMESPACES, install_capture, finding);
 }
 
 static bool install_router(const struct captive *captive, struct error *error)

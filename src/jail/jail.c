@@ -68,7 +68,7 @@ bool jail_create(struct jail *jail, const struct jail_plan *plan, struct error *
 
     uid_t uid = geteuid();
     gid_t gid = getegid();
-    long flags = CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | SIGCHLD;
+    long flags = JAIL_NAMESPACES | SIGCHLD;
     long pid = syscall(SYS_clone, flags, 0L, 0L, 0L, 0L);
     if (pid == 0)
         jail_init_main(inside, plan, uid, gid);

@@ -6,10 +6,13 @@
  */
 #pragma once
 
+#include <sched.h>
 #include <sys/types.h>
 
 #include "jail/hidden.h"
 #include "rules/rules.h"
+
+enum { JAIL_NAMESPACES = CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC };
 
 struct jail_plan {
     char *const *command; /* NULL for a namespace that exists already */
@@ -45,3 +48,6 @@ MUST_CHECK bool jail_launch(struct jail *jail, struct slice environment, struct 
 
 /* Ends all that is still inside, and waits for that. */
 void jail_destroy(struct jail *jail);
+
+/* Adds to an error what may be keeping this user from making namespaces. */
+void jail_explain_denial(struct error *error);

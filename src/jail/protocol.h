@@ -30,6 +30,3 @@ void jail_relayed_signals(sigset_t *signals);
 
 __attribute__((noreturn)) void jail_init_main(int link, const struct jail_plan *plan, uid_t uid,
                                               gid_t gid);
-
-/* Adds to an error what may be keeping this user from making namespaces. */
-void jail_explain_denial(struct error *error);
