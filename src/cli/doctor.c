@@ -122,7 +122,14 @@ static void add_result(struct report *report, const char *name, bool passed, boo
 
 static unsigned needs_of(const struct gateway_config *config)
 {
-    return config ? ALWAYS | FOR_CONFIG : ALWAYS;
+    if (!config)
+        return ALWAYS;
+    unsigned needs = ALWAYS | FOR_CONFIG | (config->has_worker_user ? FOR_CAPTURE : NEVER);
+    VECTOR_EACH (sandbox, &config->sandboxes) {
+        needs |= sandbox_is_captured(sandbox) ? FOR_CAPTURE : NEVER;
+        needs |= sandbox->interface ? FOR_INTERFACES : NEVER;
+    }
+    return needs;
 }
 
 static void examine(struct report *report, struct arena *arena, const char *config_path)

@@ -34,6 +34,23 @@ def test_a_sound_machine_has_no_problem(gate, user):
     assert "exitgate" not in gate.execute("nft", "list", "tables").stdout
 
 
+@pytest.mark.parametrize("user", ["unprivileged"])
+@pytest.mark.parametrize(
+    "identity, settings, status",
+    [
+        ({"listen": "127.0.0.1:3129"}, {}, "note"),
+        ({"listen": "127.0.0.1:3129"}, {"worker_user": 900}, "problem"),
+        ({"interface": "tap0"}, {}, "problem"),
+        ({"uid": 1000}, {}, "problem"),
+    ],
+)
+def test_the_gateway_file_says_whether_the_firewall_is_needed(gate, identity, settings, status):
+    gate.settings.update(settings, sandboxes={"box": {"policy": "box.yaml", **identity}})
+    done = gate.exitgate("doctor", "-c", gate.config(), "--json")
+    assert checks_of(done)["net_admin"][0] == status
+    assert done.returncode == (status == "problem")
+
+
 def test_blocked_user_namespaces_are_named(gate):
     status, detail = after(gate, "echo 0 > /proc/sys/user/max_user_namespaces")["namespaces"]
     assert status == "problem" and "user.max_user_namespaces is 0" in detail
