@@ -182,6 +182,26 @@ static bool check_captive(const struct router *router, const struct captive *cap
            FAIL(error, "to capture an interface, the kernel needs CONFIG_NF_TABLES_BRIDGE");
 }
 
+static bool is_switched_on(const char *path)
+{
+    SCOPED_BUFFER value = {0};
+    return file_read(path, 16, &value, &(struct error){""}) &&
+           !slice_starts_with(buffer_slice(&value), "0");
+}
+
+/* The bridge table knows only ports: many kernels cannot match on the bridge that has them. */
+bool router_can_hold(const struct router *router, const char *interface, struct error *error)
+{
+    return !news_interface_is_bridge(router->interface_queries, interface) ||
+           (is_switched_on("/proc/sys/net/bridge/bridge-nf-call-iptables") &&
+            is_switched_on("/proc/sys/net/bridge/bridge-nf-call-ip6tables")) ||
+           FAIL(error,
+                "`%s` is a bridge, and what passes between its ports would not be captured; name "
+                "a port, or load br_netfilter and set net.bridge.bridge-nf-call-iptables and "
+                "-ip6tables to 1",
+                interface);
+}
+
 void router_put(struct router *router, const struct captive *captive)
 {
     if (!check_captive(router, captive, &router->flaw))

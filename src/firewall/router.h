@@ -36,6 +36,10 @@ struct router *router_open(const struct router_settings *settings, struct error 
 /* Leaves the rules in place. */
 void router_free(struct router *router);
 
+/* Fails for a bridge that would pass packets between its ports unseen. */
+MUST_CHECK bool router_can_hold(const struct router *router, const char *interface,
+                                struct error *error);
+
 /*
  * These collect a change, and copy what they need. A captive that is dropped stays shut in: an
  * interface until it is gone or put again, and a user until it is put again or the rules are

@@ -83,12 +83,33 @@ enum news news_read_interfaces(int fd)
 }
 
 /* if_nametoindex() would have the kernel look for a module of that name. */
-bool news_interface_is_gone(int fd, const char *name)
+static bool ask_about_interface(int fd, const char *name, netlink_reader *read, void *context)
 {
     struct netlink_batch batch = {0};
     struct nlmsghdr *message = netlink_begin(&batch, RTM_GETLINK, 0, sizeof(struct ifinfomsg));
     mnl_attr_put_strz(message, IFLA_IFNAME, name);
     mnl_attr_put_u32(message, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
     netlink_commit(&batch, message);
-    return !netlink_send(fd, &batch) && errno == ENODEV;
+    return netlink_ask(fd, &batch, read, context);
+}
+
+bool news_interface_is_gone(int fd, const char *name)
+{
+    return !ask_about_interface(fd, name, NULL, NULL) && errno == ENODEV;
+}
+
+static void notice_bridge(void *is_bridge, const struct nlmsghdr *message)
+{
+    struct slice payload =
+        slice_make(mnl_nlmsg_get_payload(message), mnl_nlmsg_get_payload_len(message));
+    struct slice attributes = slice_skip(payload, sizeof(struct ifinfomsg));
+    *(bool *)is_bridge =
+        strcmp(nft_name(netlink_attribute(attributes, IFLA_LINKINFO), IFLA_INFO_KIND), "bridge") ==
+        0;
+}
+
+bool news_interface_is_bridge(int fd, const char *name)
+{
+    bool is_bridge = false;
+    return ask_about_interface(fd, name, notice_bridge, &is_bridge) && is_bridge;
 }

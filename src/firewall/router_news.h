@@ -16,3 +16,4 @@ enum news news_read_interfaces(int fd);
 
 /* Asks on a NETLINK_ROUTE socket. In doubt it is still there. */
 bool news_interface_is_gone(int fd, const char *name);
+bool news_interface_is_bridge(int fd, const char *name);

@@ -197,6 +197,8 @@ bool doorways_open_own(struct supervisor *supervisor, struct doorways *doorways,
     if (sandbox_is_captured(config))
         return check_user(supervisor->gateway->config, config, error) &&
                doorways_open_router(supervisor, error) &&
+               (!config->interface ||
+                router_can_hold(supervisor->router, config->interface, error)) &&
                (config->sources.count || open_capture(doorways, error));
     if (!donor || !donor->doorways.count)
         return listen_at(supervisor, doorways, &config->listen, SOCKET_PROXY, error);
