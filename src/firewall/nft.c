@@ -162,6 +162,10 @@ void nft_set(struct nft *nft, const struct nft_shape *shape)
     uint32_t flags = shape->value ? NFT_SET_MAP : 0;
     if (shape->intervals)
         flags |= shape->second ? NFT_SET_INTERVAL | NFT_SET_CONCAT : NFT_SET_INTERVAL;
+    if (shape->lifetime_ms) {
+        flags |= NFT_SET_EVAL | NFT_SET_TIMEOUT;
+        nftnl_set_set_u64(set, NFTNL_SET_TIMEOUT, shape->lifetime_ms);
+    }
     nftnl_set_set_u32(set, NFTNL_SET_FLAGS, flags);
     if (shape->capacity)
         nftnl_set_set_u32(set, NFTNL_SET_DESC_SIZE, shape->capacity);

@@ -62,7 +62,8 @@ struct nft_shape {
     const char *name;
     enum nft_key key, second, value;
     bool intervals;
-    uint32_t capacity; /* 0 lets it grow. Adding to a full set fails with ENFILE. */
+    uint32_t capacity;    /* 0 lets it grow. Adding to a full set fails with ENFILE. */
+    uint32_t lifetime_ms; /* if rules add the elements: how long an unused one stays */
 };
 
 /* An interval of pairs runs from `key` to `last`. Any other is two elements: see below. */

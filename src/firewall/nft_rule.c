@@ -229,20 +229,43 @@ void nft_match_not_in(struct nft *nft, enum field field, const char *set)
     nftnl_expr_set_u32(look_up_field(nft, field, set), NFTNL_EXPR_LOOKUP_FLAGS, NFT_LOOKUP_F_INV);
 }
 
-void nft_match_pair_in(struct nft *nft, enum field first, enum field second, const char *set)
+static void load_pair(struct nft *nft, enum field first, enum field second)
 {
     require_family(nft, second);
     load(nft, first, NFT_REG_1);
     load(nft, second, NFT_REG32_00 + NFT_PADDED(FIELDS[first].size) / NFT_REG32_SIZE);
+}
+
+void nft_match_pair_in(struct nft *nft, enum field first, enum field second, const char *set)
+{
+    load_pair(nft, first, second);
     look_up(nft, set);
+}
+
+static void set_rate(struct nftnl_expr *limit, uint32_t per_second)
+{
+    nftnl_expr_set_u64(limit, NFTNL_EXPR_LIMIT_RATE, per_second);
+    nftnl_expr_set_u64(limit, NFTNL_EXPR_LIMIT_UNIT, 1);
+    nftnl_expr_set_u32(limit, NFTNL_EXPR_LIMIT_BURST, per_second);
 }
 
 void nft_match_rate(struct nft *nft, uint32_t per_second)
 {
-    struct nftnl_expr *limit = add_expression(nft, "limit");
-    nftnl_expr_set_u64(limit, NFTNL_EXPR_LIMIT_RATE, per_second);
-    nftnl_expr_set_u64(limit, NFTNL_EXPR_LIMIT_UNIT, 1);
-    nftnl_expr_set_u32(limit, NFTNL_EXPR_LIMIT_BURST, per_second);
+    set_rate(add_expression(nft, "limit"), per_second);
+}
+
+void nft_match_pair_over_rate(struct nft *nft, enum field first, enum field second, const char *set,
+                              uint32_t per_second)
+{
+    struct nftnl_expr *limit = memory_checked(nftnl_expr_alloc("limit"));
+    set_rate(limit, per_second);
+    nftnl_expr_set_u32(limit, NFTNL_EXPR_LIMIT_FLAGS, NFT_LIMIT_F_INV);
+    load_pair(nft, first, second);
+    struct nftnl_expr *update = add_expression(nft, "dynset");
+    nftnl_expr_set_u32(update, NFTNL_EXPR_DYNSET_SREG_KEY, NFT_REG_1);
+    nftnl_expr_set_u32(update, NFTNL_EXPR_DYNSET_OP, NFT_DYNSET_OP_UPDATE);
+    nftnl_expr_set_str(update, NFTNL_EXPR_DYNSET_SET_NAME, set);
+    nftnl_expr_set(update, NFTNL_EXPR_DYNSET_EXPR, limit, 0); /* which takes it over */
 }
 
 void nft_match_protocol(struct nft *nft, uint8_t protocol)

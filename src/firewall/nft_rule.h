@@ -44,6 +44,9 @@ void nft_match_not_in(struct nft *nft, enum field field, const char *set);
 void nft_match_pair_in(struct nft *nft, enum field first, enum field second, const char *set);
 void nft_match_label(struct nft *nft, unsigned label, bool present);
 void nft_match_rate(struct nft *nft, uint32_t per_second);
+/* Each pair has a rate of its own, kept in `set`. One that finds the set full does not match. */
+void nft_match_pair_over_rate(struct nft *nft, enum field first, enum field second, const char *set,
+                              uint32_t per_second);
 
 /* After these the rule goes on, unless the map lacks the key. */
 void nft_add_label(struct nft *nft, unsigned label);

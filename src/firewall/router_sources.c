@@ -71,9 +71,37 @@ static void drop_if_bound(struct nft *nft, const char *chain, enum field interfa
     nft_drop(nft);
 }
 
+/*
+ * Captives with sources share a mark, and in the inet table a bridge's ports share a name. The
+ * narrowest share comes first, so that what exceeds it takes nothing from the wider ones.
+ */
+static void return_if_over_share(struct nft *nft, const char *chain)
+{
+    enum { SENDERS = 16384, IDLE_MS = 2000 };
+    static const struct {
+        const char *set;
+        enum nft_key key;
+        enum field field;
+        uint32_t per_second;
+    } SHARES[] = {
+        {"reported4", NFT_KEY_IPV4, FIELD_SOURCE4, REPORTS_PER_SECOND / 20},
+        {"reported6", NFT_KEY_IPV6, FIELD_SOURCE6, REPORTS_PER_SECOND / 20},
+        {"reported_interfaces", NFT_KEY_INTERFACE, FIELD_IN_NAME, REPORTS_PER_SECOND / 4},
+    };
+    for (size_t i = 0; i < COUNT_OF(SHARES); i++) {
+        nft_set(nft, &(struct nft_shape){SHARES[i].set, NFT_KEY_MARK, SHARES[i].key,
+                                         .capacity = SENDERS, .lifetime_ms = IDLE_MS});
+        nft_rule(nft, chain);
+        nft_match_pair_over_rate(nft, FIELD_MARK, SHARES[i].field, SHARES[i].set,
+                                 SHARES[i].per_second);
+        nft_return(nft);
+    }
+}
+
 static void add_report_chains(struct nft *nft)
 {
     nft_plain_chain(nft, "report");
+    return_if_over_share(nft, "report");
     nft_rule(nft, "report");
     nft_match_rate(nft, REPORTS_PER_SECOND);
     nft_log(nft, PACKET_LOG_ROUTER_GROUP);
