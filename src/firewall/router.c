@@ -251,7 +251,7 @@ bool router_commit(struct router *router, struct error *error)
 
 bool router_is_intact(const struct router *router)
 {
-    return router->intact;
+    return router->intact || !router->committed;
 }
 
 /* Watching */
