@@ -32,7 +32,7 @@ struct router {
     LIST_HEAD(, entry) shut_in_interfaces;
     struct tally tally;
 
-    struct change change;
+    struct change change, undo;
     struct error flaw; /* of the change, if it has one */
     bool committed, intact;
 
@@ -228,14 +228,29 @@ static bool inherit(struct router *router, struct error *error)
     VECTOR_EACH (captive, &earlier) {
         struct entry *entry = make_shut_in(router, captive);
         TAILQ_INSERT_HEAD(&router->change, entry, in_change);
+        entry = make_shut_in(router, captive);
+        TAILQ_INSERT_TAIL(&router->undo, entry, in_change);
     }
     return true;
+}
+
+static void prepare_undo(struct router *router)
+{
+    free_change(&router->undo, false);
+    const struct entry *entry;
+    TAILQ_FOREACH (entry, &router->change, in_change) {
+        const struct entry *held = table_get(&router->entries, slice_of(entry->identity));
+        struct entry *inverse = make_entry(held ? &held->captive : &entry->captive);
+        inverse->forgets = !held;
+        TAILQ_INSERT_TAIL(&router->undo, inverse, in_change);
+    }
 }
 
 bool router_commit(struct router *router, struct error *error)
 {
     bool sound = !router->flaw.text[0] || FAIL(error, "%s", router->flaw.text);
     router->flaw.text[0] = '\0';
+    prepare_undo(router);
     if (!sound || (!router->committed && !inherit(router, error))) {
         free_change(&router->change, false);
         return false;
@@ -247,6 +262,11 @@ bool router_commit(struct router *router, struct error *error)
     router->committed = true;
     watch_set(&router->ruleset_watch, true);
     return true;
+}
+
+bool router_undo(struct router *router, struct error *error)
+{
+    return apply(router, &router->undo, error);
 }
 
 bool router_is_intact(const struct router *router)
@@ -327,6 +347,7 @@ struct router *router_open(const struct router_settings *settings, struct error 
     router->settings = *settings;
     router->tables = tables;
     TAILQ_INIT(&router->change);
+    TAILQ_INIT(&router->undo);
     tally_settings(&router->tally, settings);
 
     router->ruleset_news = news_open_ruleset(&tables);
@@ -359,6 +380,7 @@ void router_free(struct router *router)
     file_close(&router->interface_queries);
     router_tables_close(&router->tables);
     free_change(&router->change, false);
+    free_change(&router->undo, false);
     table_free(&router->entries, free);
     tally_free(&router->tally);
     free(router);

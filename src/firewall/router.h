@@ -51,6 +51,8 @@ void router_drop(struct router *router, const struct captive *captive);
 /* Applies all of the change or none, and forgets it. The first replaces an earlier gateway's rules.
  */
 MUST_CHECK bool router_commit(struct router *router, struct error *error);
+/* Takes back the commit that has just succeeded. Unlike a drop, this lets go whom that captured. */
+MUST_CHECK bool router_undo(struct router *router, struct error *error);
 
 /* Whether the kernel holds the rules as they were committed. */
 bool router_is_intact(const struct router *router);

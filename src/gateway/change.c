@@ -167,35 +167,33 @@ static bool store_step(struct change *change, struct step *step, struct error *e
             hooks->prepare(hooks->context, definition, &grants, error));
 }
 
-/* `forward` says whether the firewall is taken to the new state, or back to the old. */
-static bool steer(struct change *change, bool forward, struct error *error)
+static bool steer(struct change *change, struct error *error)
 {
     struct supervisor *supervisor = change->supervisor;
-    for (int captured = 0; captured < 2; captured++) {
-        VECTOR_EACH (step, &change->steps) {
-            if (step->new_identity && step->definition && captured == forward)
-                doorways_steer(supervisor, &step->definition->config, &step->doorways, captured);
-            if (step->new_identity && step->sandbox && captured != forward)
-                doorways_steer(supervisor, sandbox_config(step->sandbox), &step->sandbox->doorways,
-                               captured);
-        }
-    }
+    VECTOR_EACH (step, &change->steps)
+        if (step->new_identity && step->sandbox)
+            doorways_steer(supervisor, sandbox_config(step->sandbox), &step->sandbox->doorways,
+                           false);
+    VECTOR_EACH (step, &change->steps)
+        if (step->new_identity && step->definition)
+            doorways_steer(supervisor, &step->definition->config, &step->doorways, true);
     return !supervisor->router || router_commit(supervisor->router, error);
 }
 
 static bool make_lasting(struct change *change, struct error *error)
 {
     struct store *store = change->supervisor->store;
+    struct router *router = change->supervisor->router;
     bool sound = store_begin(store, error);
     VECTOR_EACH (name, &change->forgotten)
         sound = sound && store_remove_sandbox(store, *name, error);
     VECTOR_EACH (step, &change->steps)
         sound = sound && store_step(change, step, error);
-    sound = sound && steer(change, true, error);
+    sound = sound && steer(change, error);
     if (sound && store_commit(store, error))
         return true;
     store_abandon(store);
-    if (sound && !steer(change, false, &(struct error){""}))
+    if (sound && router && !router_undo(router, &(struct error){""}))
         say("warning: the firewall keeps a change that could not be stored");
     return false;
 }
