@@ -70,6 +70,11 @@ def firewall(*words):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+def ruleset():
+    """Without the senders that the kernel has reported lately."""
+    return re.sub(r"\t*elements = {[^}]* expires [^}]*}\n", "", nft("list ruleset"))
+
+
 def held():
     return json.loads(firewall("show", "--json").stdout)["captives"]
 
@@ -281,7 +286,7 @@ def test_another_tables_translation_and_marks_open_nothing(host):
 def test_the_rules_come_back_and_other_tables_are_left_alone(host):
     box = host.attach("box", 1, host.addresses("box", 1))
     driver = host.start("put interface box 4000 4001 10.0.1.2")
-    rules = nft("list ruleset")
+    rules = ruleset()
     for damage in (
         "flush ruleset",
         "delete table bridge exitgate_router",
@@ -292,7 +297,7 @@ def test_the_rules_come_back_and_other_tables_are_left_alone(host):
     ):
         nft(damage)
         driver.awaits("repair ok")
-        assert nft("list ruleset") == rules
+        assert ruleset() == rules
         assert box.ask(ORIGIN, 80) == f"gateway 4000 {ORIGIN}"
 
     nft("add table inet other; add chain inet other kept")
@@ -379,4 +384,4 @@ def test_captives_beyond_one_transaction_load_without_real_root(host):
 
 def test_the_ruleset_is_as_written_down(host):
     host.start("put interface tap0 4000 4001 10.0.1.2 fd00:1::/64", "put user 1000 4002 4003")
-    assert nft("list ruleset") == Path(__file__).with_name("router_ruleset.txt").read_text()
+    assert ruleset() == Path(__file__).with_name("router_ruleset.txt").read_text()
