@@ -11,8 +11,11 @@ import subprocess
 import threading
 from pathlib import Path
 
+import dns.message
+import dns.query
+
 from harness import eventually
-from lab.network import CLONE_NEWNET, call, ip, libc
+from lab.network import CLONE_NEWNET, RESOLVER, call, ip, libc
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
 ORIGINS = ["203.0.113.10", "2001:db8::10"]
@@ -144,7 +147,8 @@ def original_destination(connection):
 class Host(Place):
     """The calling thread stays in here until close(). The host forwards, so leaks would show."""
 
-    def __init__(self, driver):
+    def __init__(self, driver=None, internet=None):
+        """`internet` is a namespace to use in place of one that answers with its name."""
         assert os.environ.get("EXITGATE_LAB"), "this runs only in the sealed lab"
         self.driver, self.cleanup = driver, contextlib.ExitStack()
         self.handlers, self.received, self.rounds, self.closing = {}, [], 0, False
@@ -152,13 +156,29 @@ class Host(Place):
         self.cleanup.enter_context(self.entered())
         self.set("ipv4/ip_forward", 1)
         self.set("ipv6/conf/all/forwarding", 1)
-        self.internet = self.attach("uplink", 0, self.addresses("uplink", 0))
-        self.internet.ip(*(f"address add {one} dev lo" for one in ORIGINS + METADATA))
+        self.internet = self.join_internet(internet) if internet else self.make_internet()
         self.ip("route add default via 10.0.0.2", "route add ::/0 via fd00::2")
-        self.serve(self.internet, "internet", 53, 80)
         self.serve(self, "host", 80)
         self.thread = threading.Thread(target=self.answer)
         self.thread.start()
+
+    def make_internet(self):
+        place = self.attach("uplink", 0, self.addresses("uplink", 0))
+        place.ip(*(f"address add {one} dev lo" for one in ORIGINS + METADATA))
+        self.serve(place, "internet", 53, 80)
+        return place
+
+    def join_internet(self, namespace):
+        place = Place(namespace)
+        self.ip(f"link add uplink type veth peer router netns /proc/{os.getpid()}/fd/{namespace}")
+        self.cleanup.callback(self.ip, "link delete uplink")
+        self.ip(*self.addresses("uplink", 0))
+        place.ip(
+            *self.addresses("router", 0, 2),
+            "route add 10.0.0.0/16 via 10.0.0.1",
+            "route add fd00::/16 via fd00::1",
+        )
+        return place
 
     def set(self, name, value):
         Path("/proc/sys/net", name).write_text(str(value))
@@ -278,6 +298,32 @@ class Host(Place):
         self.closing = True
         self.thread.join()
         self.cleanup.close()
+
+
+class Box:
+    """Where a sandbox runs, and the keys by which the gateway is to know it."""
+
+    def __init__(self, gate, name, place, addresses=(), **identity):
+        self.gate, self.name, self.place = gate, name, place
+        self.addresses, self.identity = addresses, identity
+        gate.home.chmod(0o755)
+        gate.write("resolv.conf", f"nameserver {RESOLVER}\n")
+
+    def curl(self, *words):
+        """The body, or "" after any failure."""
+        script = 'mount --bind resolv.conf /etc/resolv.conf && exec "$@"'
+        user = ["setpriv", f"--reuid={self.place.uid}"] if self.place.uid else []
+        curl = ["curl", "-sf", "--max-time", "3", "--cacert", self.gate.home / "state/bundle.pem"]
+        with Place(self.place.namespace).entered():
+            unshare = ["unshare", "--mount", "sh", "-c", script, "sh"]
+            return self.gate.execute(*unshare, *user, *curl, *words).stdout
+
+    def resolve(self, name, server, kind=UDP):
+        query = dns.message.make_query(name, "A")
+        with self.place.connect(server, 53, kind) as link:
+            link.setblocking(False)
+            ask = dns.query.udp if kind == UDP else dns.query.tcp
+            return [str(one[0]) for one in ask(query, server, 2, sock=link).answer]
 
 
 def nft(*words):
