@@ -148,7 +148,7 @@ test-clients-conda: all packages-clients ## test Vault, S3 and Python 3.13; need
 packages-system:
 	@scripts/install-packages system
 
-test-system: all packages-system ## test the units under a real systemd; needs root
+test-system: all packages-system ## test with a real systemd and podman; needs root
 	EXITGATE=$(BUILD)/exitgate lab/enter $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
 
 clean: ## remove build/
