@@ -22,8 +22,9 @@ MAY_INCLUDE = {
     "gateway": f"{BELOW_PROXY} firewall proxy jail worker",
     "control": f"{BELOW_PROXY} firewall proxy jail worker gateway",
     "modes": f"{BELOW_PROXY} firewall proxy jail worker gateway control",
+    "selftest": "base io http config rules dns broker jail",
     "helpers": "base",
-    "cli": f"{BELOW_PROXY} firewall proxy jail worker gateway control modes",
+    "cli": f"{BELOW_PROXY} firewall proxy jail worker gateway control modes selftest",
 }
 
 

@@ -20,6 +20,7 @@ int command_status(char **words);
 int command_log(char **words);
 int command_firewall(char **words);
 int command_doctor(char **words);
+int command_selftest(char **words);
 
 /* Exactly one of `set`, `value` and `values` says where a flag goes. */
 struct flag {

@@ -26,6 +26,7 @@ static const struct command {
     {"log", command_log, "read the record"},
     {"firewall", command_firewall, "show or remove the rules that capture sandboxes"},
     {"doctor", command_doctor, "say what this machine lacks"},
+    {"selftest", command_selftest, "try each way out, from inside a sandbox"},
 };
 
 static void print_usage(FILE *to)
