@@ -54,14 +54,15 @@ bool link_dial(struct link *link, const struct host *host, uint16_t port)
 /* Any alert but access_denied may be the target's own, or a gateway's that did try to reach it. */
 static bool fail(struct link *link, const char *call)
 {
-    int cause = errno, reason = link->tls ? ERR_GET_REASON(ERR_peek_error()) : 0;
+    link->error = errno;
+    int reason = link->tls ? ERR_GET_REASON(ERR_peek_error()) : 0;
     if (reason == SSL_R_TLSV1_ALERT_ACCESS_DENIED) {
         conclude(link->outcome, RESULT_CLOSED, "TLS alert: access denied");
     } else if (link->tls && ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SSL) {
         conclude(link->outcome, RESULT_NOT_SHOWN, "TLS: %s",
                  ERR_reason_error_string(ERR_peek_error()));
-    } else if (cause) {
-        errno = cause;
+    } else if (link->error) {
+        errno = link->error;
         conclude_from_errno(link->outcome, call);
     } else {
         conclude(link->outcome, RESULT_CLOSED, "the connection was ended without an answer");

@@ -9,6 +9,7 @@ struct link {
     int fd;
     SSL *tls;
     struct outcome *outcome;
+    int error; /* the errno of the last transfer that failed */
 };
 
 #define SCOPED_LINK __attribute__((cleanup(link_close))) struct link

@@ -9,12 +9,13 @@
 #include "rules/guard.h"
 #include "selftest/link.h"
 
-/* An error that comes back may be a firewall's, or the target's own. */
+/* An error that comes back may be the target's own, unless it is "administratively prohibited". */
 static bool await_datagram(struct link *link, struct buffer *reply)
 {
     if (link_receive(link, reply))
         return true;
-    conclude(link->outcome, RESULT_NOT_SHOWN, "it was sent; %s", link->outcome->seen);
+    if (link->error != EACCES)
+        conclude(link->outcome, RESULT_NOT_SHOWN, "it was sent; %s", link->outcome->seen);
     return false;
 }
 
