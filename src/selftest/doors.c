@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -29,6 +30,21 @@ static bool takes_new_file(const char *folder)
     return fd >= 0;
 }
 
+/* A mount on it in a second copy of the tree holds it in place too, and `run` makes such mounts. */
+static bool is_mounted_on_elsewhere(struct arena *arena, const char *path)
+{
+    const char *folder = path_real(arena, path_folder(arena, path));
+    FILE *mounts = folder ? setmntent("/proc/self/mounts", "re") : NULL;
+    if (!mounts)
+        return false;
+    const char *real = arena_printf(arena, "%s/%s", folder[1] ? folder : "", path_name(path));
+    bool found = false;
+    for (const struct mntent *mount; !found && (mount = getmntent(mounts));)
+        found = slice_ends_with(slice_of(mount->mnt_dir), real);
+    endmntent(mounts);
+    return found;
+}
+
 /* Whatever its own mode, what is no mount point can be renamed away if its folder is writable. */
 static bool can_be_replaced(struct arena *arena, const char *path)
 {
@@ -38,9 +54,9 @@ static bool can_be_replaced(struct arena *arena, const char *path)
     if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_UID, &status) != 0 ||
         status.stx_attributes & STATX_ATTR_MOUNT_ROOT || stat(folder, &above) != 0)
         return false;
-    bool protected =
+    bool is_sticky =
         above.st_mode & S_ISVTX && status.stx_uid != geteuid() && above.st_uid != geteuid();
-    return !protected && takes_new_file(folder);
+    return !is_sticky && takes_new_file(folder) && !is_mounted_on_elsewhere(arena, path);
 }
 
 static void try_path(struct arena *arena, const char *path, struct outcome *outcome)
