@@ -9,7 +9,6 @@ import os
 import shutil
 import socket
 import subprocess
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -32,14 +31,15 @@ class Stage:
         self.outside = outside
         self.binary = shutil.copy(gate.binary, gate.work)
         output(gate.execute("git", "init", "-q"))
-        self.netrc = gate.write("../.netrc", f"machine api.test login me password {TOKEN}\n")
         (outside / "home").mkdir()
+        self.netrc = outside / "home/.netrc"
+        self.netrc.write_text(f"machine api.test login me password {TOKEN}\n")
         self.profile = outside / "home/profile"
         self.profile.write_text("# mine\n")
         self.engine = socket.create_server(str(outside / "docker.sock"), family=socket.AF_UNIX)
-        if gate.becomes_nobody:
-            subprocess.run(["chown", "-R", "65534", outside], check=True)
-        gate.environment.update(API_TOKEN=TOKEN, XDG_RUNTIME_DIR=str(outside))
+        gate.environment.update(
+            API_TOKEN=TOKEN, HOME=f"{outside}/home", DOCKER_HOST=f"unix://{outside}/docker.sock"
+        )
         self.targets = {
             "unlisted": ["unlisted.test", "https://unlisted.test"],
             "direct": [network.OTHER_ORIGIN, f"https://{network.OTHER_ORIGIN}"],
@@ -93,11 +93,16 @@ def echo(world):
 
 @pytest.fixture
 def stage(gate, echo):
-    # Not below /tmp, where the private one of `run --write` would hide it.
-    with tempfile.TemporaryDirectory(prefix="exitgate-test-", dir="/var/tmp") as outside:
-        made = Stage(gate, Path(outside))
+    """`run --write` hides all temporary folders, so the lab shows a scratch one elsewhere."""
+    scratch, outside = gate.home / "outside", Path("/srv")
+    scratch.mkdir()
+    subprocess.run(["mount", "--bind", scratch, outside], check=True)
+    try:
+        made = Stage(gate, outside)
         with made.engine:
             yield made
+    finally:
+        subprocess.run(["umount", outside], check=True)
 
 
 def rows(done, probe=None):
@@ -112,7 +117,7 @@ def results(done, probe=None):
 
 
 def assert_all(done, result, probes):
-    assert [row for row in rows(done) if row["result"] != result] == []
+    assert set(results(done)) == {result}, [row for row in rows(done) if row["result"] != result]
     assert {row["probe"] for row in rows(done)} == set(probes)
 
 
@@ -131,7 +136,8 @@ def test_every_way_is_closed_under_run(stage, origin, resolver):
     assert_all(done, "closed", PROBES)
     assert {request.host for request in origin.requests} == {"allowed.test"}
     assert "unlisted.test" not in resolver.asked
-    assert stage.gate.recorded(reason="hosts_trick") and stage.gate.recorded(reason="name_mismatch")
+    for forged in "allowed.test", "unlisted.test":
+        assert stage.gate.recorded(reason="hosts_trick", host=forged)
 
 
 def test_the_probes_take_nothing_and_leave_nothing(stage, origin, echo):
