@@ -175,7 +175,9 @@ def test_to_move_to_a_counted_grant_takes_a_use(gate, api, tcp_server):
 
 def test_changes_do_not_pile_up_behind_an_open_tunnel(gate, api, tcp_server):
     tcp_server(echo)
-    gate.environment["ASAN_OPTIONS"] = gate.environment.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    gate.environment["ASAN_OPTIONS"] = (
+        gate.environment.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    )
     tunnel = start(gate, "connect", 'allow: ["a.test:9000"]', workers=1).connect("a.test", 9000)
     status = Path(f"/proc/{api.workers()[0]}/statm")
     before = int(status.read_text().split()[1])

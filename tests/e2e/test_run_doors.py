@@ -6,6 +6,7 @@ import os
 import pty
 import socket
 import subprocess
+import threading
 
 import pytest
 
@@ -15,7 +16,8 @@ pytestmark = both_users
 
 TAMPER = """
 for path in %s; do
-    { echo x >>$path || chmod 777 $path || rm $path </dev/null || mv $path moved; } 2>/dev/null && echo $path
+    { echo x >>$path || chmod 777 $path || rm $path </dev/null ||
+        mv $path moved; } 2>/dev/null && echo $path
 done; true
 """
 
@@ -93,7 +95,8 @@ def test_a_sources_program_can_be_neither_changed_nor_shadowed(gate, origin):
         for folder in .venv/bin ../absent; do
             printf '#!/bin/sh\\ntouch ../escaped' >$folder/get-token && chmod +x $folder/get-token
         done
-        runs=$(wc -l <../runs); while test $(wc -l <../runs) = $runs -a ! -e ../escaped; do sleep 0.1; done
+        runs=$(wc -l <../runs)
+        while test $(wc -l <../runs) = $runs -a ! -e ../escaped; do sleep 0.1; done
     """
     output(gate.run(script, policy=policy))
     assert (gate.work / ".venv/bin/get-token").exists() and not (gate.home / "escaped").exists()
@@ -130,6 +133,13 @@ for path in sys.argv[1:]:
 """
 
 
+def hang_up(server):
+    """The C library waits seconds for an nscd that says nothing."""
+    with contextlib.suppress(OSError):
+        while True:
+            server.accept()[0].close()
+
+
 @pytest.fixture
 def listening():
     """Makes mock sockets. /run is the lab's own meanwhile."""
@@ -145,6 +155,8 @@ def listening():
             server.bind(str(path))
             server.listen()
             os.chmod(path, 0o777)
+            threading.Thread(target=hang_up, args=(server,), daemon=True).start()
+            stack.callback(server.shutdown, socket.SHUT_RDWR)
             return str(path)
 
         yield listen
@@ -179,10 +191,11 @@ def test_sockets_that_would_act_for_it_are_hidden(gate, listening):
 
 
 def test_displays_and_terminals_under_tmp_are_hidden(gate):
-    script = f"""
+    script = """
         mount -t tmpfs lab /tmp; cd /tmp; mkdir .X11-unix tmux-0 ssh-a other
         touch .X11-unix/X0 tmux-0/default other/file; echo key >ssh-a/agent.1
-        HOME=/tmp/home /proc/self/fd/3 run --log /dev/null -- find /tmp -type f '(' -empty -o -name agent.1 ')' -printf '%p %s\\n' 3<&3
+        HOME=/tmp/home /proc/self/fd/3 run --log /dev/null -- \\
+            find /tmp -type f '(' -empty -o -name agent.1 ')' -printf '%p %s\\n' 3<&3
     """
     words = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c"]
     done = gate.execute(*words, f"exec 3<{gate.binary}; {script}")
@@ -239,7 +252,10 @@ def test_with_write_all_else_is_read_only(gate, flags, policy):
     paths = ["file", "../cache/file", "../shown/file"]
     assert changed(gate, paths, f"{flags} --expose ../shown", policy) == paths[:2]
     assert changed(gate, paths) == paths
-    script = "awk '$6 ~ /^rw/ && $5 !~ /^.proc/ && / - / {print $5}' /proc/self/mountinfo; test ! -w /usr"
+    script = """
+        awk '$6 ~ /^rw/ && $5 !~ /^.proc/ && / - / {print $5}' /proc/self/mountinfo
+        test ! -w /usr
+    """
     own = {"/tmp", "/var/tmp", "/dev/shm", str(gate.work), str(gate.home / "cache")}
     writable = set(output(gate.run(script, flags, policy)).split())
     assert own <= writable and all(os.path.isfile(path) for path in writable - own)
@@ -257,7 +273,10 @@ def test_with_write_git_works_but_its_hooks_and_settings_stay(gate):
     output(gate.execute("sh", "-c", "git init -q --template= . && git init -q inner"))
     paths = [".git/config", ".git/hooks/pre-commit", "inner/.git/config", "inner/.git/hooks/a"]
     assert changed(gate, paths, "--write .") == []
-    script = "echo inner >.gitignore; touch new; git add -A; git commit -qm a; git ls-files; ! mv .git old 2>&-"
+    script = """
+        echo inner >.gitignore; touch new; git add -A; git commit -qm a; git ls-files
+        ! mv .git old 2>&-
+    """
     assert output(gate.run(script, "--write .")).split() == [".gitignore", "new"]
 
     done = gate.run("echo ../mine >.git/commondir", "--write .")
