@@ -28,11 +28,26 @@ static struct slice source_line(const struct builder *builder, size_t number)
     return line;
 }
 
+/* What a word processor or a web page puts in place of a space or a quote. YAML takes it for text.
+ */
+static const char *find_lookalike(struct slice text)
+{
+    if (slice_starts_with(text, "\u00a0"))
+        return "this is a no-break space; type an ordinary one";
+    if (slice_starts_with(text, "\u201c") || slice_starts_with(text, "\u2018"))
+        return "these are curly quotes; type straight ones";
+    return NULL;
+}
+
 /* libyaml says what its scanner missed; this says what the writer probably meant. */
 static const char *syntax_hint(const struct builder *builder, const struct place *place)
 {
     const char *context = builder->parser.context;
     struct slice line = source_line(builder, place->line);
+    if (builder->parser.error == YAML_READER_ERROR)
+        return "; save the file as UTF-8";
+    if (slice_contains(line, SLICE("\u00a0")))
+        return "; the line has a no-break space";
     if (context && strstr(context, "alias"))
         return "; put a pattern that begins with * in quotes, as in \"*.example.org\"";
     if (slice_has(line, '\t'))
@@ -47,7 +62,10 @@ static const char *syntax_hint(const struct builder *builder, const struct place
 static bool report_syntax(struct builder *builder)
 {
     const yaml_parser_t *parser = &builder->parser;
-    struct place place = place_of(builder, parser->problem_mark);
+    /* A line that lacks its colon is noticed only on a later one. */
+    bool lacks_colon = parser->context && strstr(parser->context, "simple key");
+    struct place place =
+        place_of(builder, lacks_colon ? parser->context_mark : parser->problem_mark);
     if (parser->error == YAML_READER_ERROR) {
         /* Bad encoding is found ahead of the scanner, and known only by its offset. */
         struct slice line, rest = slice_head(builder->yaml, parser->problem_offset);
@@ -76,6 +94,8 @@ static bool build_text(struct builder *builder, struct node *node)
     if (slice_has(text, '\0'))
         return FAIL_AT(builder->error, &node->place, "a value cannot hold a NUL");
     bool plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    if (plain && find_lookalike(text))
+        return FAIL_AT(builder->error, &node->place, "%s", find_lookalike(text));
     node->kind =
         plain && (slice_among(text, NULLS) || slice_is(text, "~")) ? NODE_EMPTY : NODE_TEXT;
     node->text = arena_text(builder->arena, text);
