@@ -13,6 +13,7 @@ import dns.message
 import dns.query
 import pytest
 
+from gateways import start
 from harness import TOKEN, eventually, output
 from wire import echo
 
@@ -229,3 +230,19 @@ def test_without_a_record_new_traffic_is_refused(gate, api, on_failure, passes):
         output(gate.exitgate("log", "verify", disk / "record.jsonl"))
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_subverted_worker_can_neither_open_a_file_nor_execute(gate):
+    if b"__asan_init" in gate.binary.read_bytes():
+        pytest.skip("the sanitizer needs files, so that build's workers are not confined")
+    library, source = gate.home / "subverted.so", Path(__file__).with_name("subverted.c")
+    output(gate.execute("cc", "-shared", "-fPIC", "-o", library, source))
+    gate.environment["LD_PRELOAD"] = str(library)
+    running = start(gate, "connect", "allow: [a.test]", workers=1)
+    assert running.reaches("a.test")
+    said = set(running.process.errors.read_text().splitlines())
+    for deed in ("open", "execute", "fork", "unix", "map"):
+        assert (
+            f"{running.worker} cannot {deed}" in said and f"{running.worker} can {deed}" not in said
+        )
+        assert f"{running.process.pid} can {deed}" in said
