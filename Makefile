@@ -21,7 +21,7 @@ WARNINGS := -Werror -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wundef
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wimplicit-fallthrough \
 	-Wno-unused-parameter -Wno-missing-field-initializers
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict-aliasing \
-	-ftrivial-auto-var-init=zero \
+	-ftrivial-auto-var-init=$(if $(SANITIZE),pattern,zero) \
 	$(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-fcf-protection) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -DINSTRUMENTED,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DEXITGATE_VERSION='"$(VERSION)"' -Isrc \
@@ -38,11 +38,15 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
 C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
-SCRIPTS := .ci/run scripts/install-packages lab/enter
+SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter
 SANITIZED := build/sanitized
+# With counters that can be moved into a mapped file, as tests/e2e/conftest.py has them.
+COUNT_LINES := -fprofile-instr-generate=/dev/null -fcoverage-mapping \
+	-Xclang -mllvm -Xclang -runtime-counter-relocation
+LEAST_COVERAGE := 90
 
 .PHONY: all help packages-build packages-demo packages-test packages-lint packages-bench \
-	sanitized demo test test-unit test-end-to-end lint format bench clean
+	sanitized demo test test-unit test-end-to-end coverage lint format bench clean
 
 all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
@@ -80,7 +84,8 @@ $(BUILD)/bench-load: $(BUILD)/bench/load.o
 	@$(LINK) $^ -o $@
 
 sanitized: packages-test
-	@$(MAKE) BUILD=$(SANITIZED) SANITIZE=address,undefined CFLAGS='-O1 -g -fno-omit-frame-pointer' \
+	@$(MAKE) BUILD=$(SANITIZED) CC=clang SANITIZE=address,undefined \
+		CFLAGS='-O1 -g -fno-omit-frame-pointer $(COUNT_LINES)' \
 		$(SANITIZED)/exitgate $(SANITIZED)/exitgate-fetch $(SANITIZED)/unit-tests
 
 demo: all packages-demo ## show it at work, in a lab with no internet
@@ -88,9 +93,14 @@ demo: all packages-demo ## show it at work, in a lab with no internet
 
 test: test-unit ## run every test, against the plain and the sanitized build
 	@$(MAKE) test-end-to-end
+	@$(MAKE) coverage
+
+coverage: ## show the lines that the last `make test` reached
+	@scripts/coverage $(SANITIZED) $(LEAST_COVERAGE)
 
 test-unit: sanitized ## run the unit tests
-	EXITGATE_DATA=$(DATA) $(SANITIZED)/unit-tests
+	@rm -rf $(SANITIZED)/profiles
+	EXITGATE_DATA=$(DATA) LLVM_PROFILE_FILE=$(SANITIZED)/profiles/unit.profraw $(SANITIZED)/unit-tests
 
 # Each build gets a lab of its own, so the two run side by side.
 test-end-to-end: all sanitized ## run the end-to-end tests

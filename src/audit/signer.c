@@ -98,7 +98,7 @@ const struct public_key *signer_public_key(const struct signer *signer)
 
 struct signature signer_sign(const struct signer *signer, struct slice message)
 {
-    struct signature signature;
+    struct signature signature = {0};
     size_t size = sizeof signature.bytes;
     EVP_MD_CTX *context = memory_checked(EVP_MD_CTX_new());
     if (EVP_DigestSignInit(context, NULL, NULL, NULL, signer->key) != 1 ||

@@ -34,7 +34,8 @@ void buffer_commit(struct buffer *buffer, size_t size);
 void buffer_add(struct buffer *buffer, struct slice bytes);
 void buffer_add_byte(struct buffer *buffer, char byte);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
-void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments);
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 
 static inline void buffer_add_text(struct buffer *buffer, const char *text)
 {

@@ -26,8 +26,8 @@ void crew_tell(struct crew *crew, unsigned worker, enum supervisor_message type,
                const struct buffer *body, int fd)
 {
     struct hand *hand = &crew->hands[worker];
-    struct message message = {type, buffer_slice(body), fd};
-    uint8_t inner = type;
+    struct message message = {(uint8_t)type, buffer_slice(body), fd};
+    uint8_t inner = message.type;
     hand->told = true;
     if (!hand->pid) {
         file_close(&fd);

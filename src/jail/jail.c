@@ -11,7 +11,8 @@
 
 bool jail_send_number(int link, enum jail_message type, int number)
 {
-    return message_send(link, &(struct message){type, slice_make(&number, sizeof number), -1}, 0);
+    return message_send(
+        link, &(struct message){(uint8_t)type, slice_make(&number, sizeof number), -1}, 0);
 }
 
 int jail_message_number(const struct message *message)
@@ -102,7 +103,8 @@ static bool send_as_file(int link, enum jail_message type, const char *path, str
                          struct error *error)
 {
     SCOPED_FD fd = file_of_bytes(contents);
-    return (fd >= 0 && message_send(link, &(struct message){type, slice_of(path), fd}, 0)) ||
+    return (fd >= 0 &&
+            message_send(link, &(struct message){(uint8_t)type, slice_of(path), fd}, 0)) ||
            FAIL(error, "cannot reach the sandbox's first process: %m");
 }
 

@@ -137,7 +137,7 @@ static void hand_over(struct outbox *neighbour, uint32_t sandbox, const struct a
     buffer_add(&body, slice_make(&parcel, sizeof parcel));
     buffer_add(&body, arrival->preamble.bytes);
     outbox_send(neighbour,
-                &(struct message){arrival->role, buffer_slice(&body), file_release(&fd)});
+                &(struct message){(uint8_t)arrival->role, buffer_slice(&body), file_release(&fd)});
 }
 
 void arrival_dispatch(struct worker *worker, struct member *member, const struct arrival *arrival)

@@ -26,7 +26,7 @@ enum {
 /* It blocks while the supervisor is behind, so traffic never outruns its record. */
 void worker_tell(const struct worker *worker, enum worker_message type, struct slice body)
 {
-    if (!message_send(worker->link, &(struct message){type, body, -1}, 0))
+    if (!message_send(worker->link, &(struct message){(uint8_t)type, body, -1}, 0))
         _exit(EXIT_FAILURE);
 }
 

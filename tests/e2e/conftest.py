@@ -1,8 +1,10 @@
 """Fixtures. The tests run in the sealed lab, against the binary that $EXITGATE names."""
 
+import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,7 +17,7 @@ pytest.register_assert_rewrite("control", "gateways", "harness", "http2", "wire"
 
 from control import Api  # noqa: E402
 from gateways import PATHS, start  # noqa: E402
-from harness import Clock, Harness  # noqa: E402
+from harness import Clock, Harness, counting_in  # noqa: E402
 from http2 import Http2Origin  # noqa: E402
 
 
@@ -29,6 +31,23 @@ def signals():
     signal.alarm(0)
 
 
+@contextlib.contextmanager
+def counting_lines(base):
+    """The counters are a mapped file, so they outlive a kill, a jail and a change of user."""
+    for program in ("exitgate", "exitgate-fetch"):
+        subprocess.run(
+            [base / program, "--version"], env=counting_in(base), input=b"", capture_output=True
+        )
+    profiles = list(base.glob("*.profraw"))
+    for profile in profiles:
+        profile.chmod(0o666)
+    yield
+    kept = Path(os.environ["EXITGATE"]).with_name("profiles")
+    for profile in profiles:
+        kept.mkdir(exist_ok=True)
+        shutil.copy(profile, kept)
+
+
 @pytest.fixture(scope="session")
 def base():
     """A folder that every user can read, with the binary in it."""
@@ -36,7 +55,8 @@ def base():
         os.chmod(name, 0o755)
         shutil.copy(os.environ["EXITGATE"], Path(name, "exitgate"))
         shutil.copy(os.environ["EXITGATE"] + "-fetch", Path(name, "exitgate-fetch"))
-        yield Path(name)
+        with counting_lines(Path(name)):
+            yield Path(name)
 
 
 @pytest.fixture(scope="session")

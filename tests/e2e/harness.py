@@ -46,6 +46,11 @@ def has_second_user():
     return int(Path("/proc/self/uid_map").read_text().split()[2]) > NOBODY
 
 
+def counting_in(base):
+    """For the sanitized build, which counts the lines that it runs."""
+    return {"LLVM_PROFILE_FILE": f"{base}/%c%m.profraw"}
+
+
 class Harness:
     def __init__(self, base, world, user):
         self.world = world
@@ -60,6 +65,7 @@ class Harness:
             "HOME": str(self.home),
             # Freed memory that the sanitizer holds back would look like growth.
             "ASAN_OPTIONS": "quarantine_size_mb=4",
+            **counting_in(base),
             **IDENTITY,
         }
         self.prefix = []

@@ -339,7 +339,9 @@ def test_a_change_is_all_or_nothing_and_gone_interfaces_are_forgotten(host):
     driver.commit("drop interface a", "put interface d 4000 4001 10.1.0.0/16")
     shown = firewall("show").stdout
     assert re.findall(r"interface (\w) +(shut in|proxy)", shown) == [
-        ("a", "shut in"), ("b", "shut in"), ("d", "proxy")
+        ("a", "shut in"),
+        ("b", "shut in"),
+        ("d", "proxy"),
     ]
     host.ip("link delete dev a")
     eventually(lambda: [one["interface"] for one in held()] == ["d"], 3)
