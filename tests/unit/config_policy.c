@@ -36,7 +36,7 @@ TEST(a_mistake_in_the_yaml_stops_the_load_at_its_line_and_column)
         {"allow: [\"a.test\\0b\"]", "1:9", "NUL", "allow: [\"a.test\"]"},
         {"allow:\n  - \xff", "2:5", "not valid YAML", "allow:\n  - \u00fc.test"},
         {"inspect: true", "1:10", "`needed` or `all`", "inspect: all"},
-        {"unlisted: ask", "1:1", "`unlisted` is not supported", "# unlisted"},
+        {"unlisted: allow", "1:11", "`ask` or `learn`", "unlisted: ask"},
     };
     EACH_ROW (row, ROWS)
         expect_explained(row);
