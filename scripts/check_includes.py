@@ -23,8 +23,9 @@ MAY_INCLUDE = {
     "control": f"{BELOW_PROXY} firewall proxy jail worker gateway",
     "modes": f"{BELOW_PROXY} firewall proxy jail worker gateway control",
     "selftest": "base io http config rules dns broker jail",
+    "review": "base io http config detect rules audit",
     "helpers": "base",
-    "cli": f"{BELOW_PROXY} firewall proxy jail worker gateway control modes selftest",
+    "cli": f"{BELOW_PROXY} firewall proxy jail worker gateway control modes selftest review",
 }
 
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/entry.h"
 #include "base/encoding.h"
 #include "base/file.h"
 
@@ -45,13 +46,31 @@ bool record_reader_next_line(struct record_reader *reader, struct slice *line)
     return true;
 }
 
+void record_reader_note_unknown(struct record_reader *reader, struct slice key)
+{
+    if (!reader->warned_of_unknown)
+        say("warning: %s:%zu has the field `%.*s`, which this version does not know", reader->path,
+            reader->line_number, SLICE_ARGS(slice_head(key, 64)));
+    reader->warned_of_unknown = true;
+}
+
+static const json_t *with_keys_checked(struct record_reader *reader)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach (reader->record, key, value)
+        if (!entry_knows(slice_of(key)))
+            record_reader_note_unknown(reader, slice_of(key));
+    return reader->record;
+}
+
 const json_t *record_reader_next(struct record_reader *reader, struct slice *line)
 {
     while (record_reader_next_line(reader, line)) {
         json_decref(reader->record);
         reader->record = json_loadb(line->data, line->size, JSON_ALLOW_NUL, NULL);
         if (json_is_string(json_object_get(reader->record, "type")))
-            return reader->record;
+            return with_keys_checked(reader);
         if (slice_trim(*line).size)
             say("warning: %s:%zu is not a record; skipped", reader->path, reader->line_number);
     }

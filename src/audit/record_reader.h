@@ -13,6 +13,7 @@ struct record_reader {
     size_t line_size; /* of the line last returned */
     size_t line_number;
     int failure; /* the errno of a read, or 0 */
+    bool warned_of_unknown;
     json_t *record;
 };
 
@@ -29,6 +30,9 @@ const json_t *record_reader_next(struct record_reader *reader, struct slice *lin
 
 /* The same for the next line, whatever is in it. */
 bool record_reader_next_line(struct record_reader *reader, struct slice *line);
+
+/* Warns, once, that the line last read has a field that this version does not know. */
+void record_reader_note_unknown(struct record_reader *reader, struct slice key);
 
 /* Whether the file ends in the middle of a line. */
 bool record_reader_is_torn(const struct record_reader *reader);

@@ -10,35 +10,57 @@ struct scanner {
     struct slice rest;
     struct buffer path, decoded;
     json_visitor *visit;
+    json_member_visitor *visit_member;
     void *context;
 };
 
-static bool take_mark(struct scanner *scanner, const char *mark)
+static bool take_mark(struct scanner *scanner, char mark)
 {
-    scanner->rest = slice_trim(scanner->rest);
-    return slice_drop_prefix(&scanner->rest, mark);
+    if (scanner->rest.size && scanner->rest.data[0] <= ' ')
+        scanner->rest = slice_trim(scanner->rest);
+    bool found = scanner->rest.size && scanner->rest.data[0] == mark;
+    scanner->rest = slice_skip(scanner->rest, found);
+    return found;
+}
+
+/* With its quotes. */
+static bool take_quoted(struct scanner *scanner, struct slice *quoted)
+{
+    struct slice before = scanner->rest;
+    if (!take_mark(scanner, '"'))
+        return false;
+    struct slice text = scanner->rest;
+    size_t size = 0;
+    while (size < text.size && text.data[size] != '"')
+        size += text.data[size] == '\\' ? 2 : 1;
+    *quoted = slice_make(text.data - 1, size + 2);
+    scanner->rest = size < text.size ? slice_skip(text, size + 1) : before;
+    return size < text.size;
+}
+
+static struct slice inside_quotes(struct slice quoted)
+{
+    return slice_make(quoted.data + 1, quoted.size - 2);
+}
+
+static bool decode(struct buffer *out, struct slice quoted)
+{
+    json_t *parsed = json_loadb(quoted.data, quoted.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    buffer_add(out, slice_make(json_string_value(parsed), json_string_length(parsed)));
+    json_decref(parsed);
+    return parsed != NULL;
 }
 
 static bool take_string(struct scanner *scanner, struct json_string *string)
 {
-    struct slice text = slice_trim(scanner->rest);
-    size_t size = 1;
-    while (size < text.size && text.data[size] != '"')
-        size += text.data[size] == '\\' ? 2 : 1;
-    if (size >= text.size || text.data[0] != '"')
+    if (!take_quoted(scanner, &string->raw))
         return false;
-    string->raw = slice_head(text, size + 1);
-    string->value = slice_skip(slice_head(text, size), 1);
-    scanner->rest = slice_skip(text, size + 1);
+    string->value = inside_quotes(string->raw);
     if (!slice_has(string->value, '\\'))
         return true;
-
-    json_t *parsed = json_loadb(text.data, size + 1, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
     buffer_free(&scanner->decoded);
-    buffer_add(&scanner->decoded,
-               slice_make(json_string_value(parsed), json_string_length(parsed)));
+    decode(&scanner->decoded, string->raw);
     string->value = buffer_slice(&scanner->decoded);
-    json_decref(parsed);
     return true;
 }
 
@@ -62,18 +84,18 @@ static bool take_member(struct scanner *scanner, unsigned depth)
         return false;
     buffer_add_byte(&scanner->path, '.');
     buffer_add(&scanner->path, key.value);
-    bool taken = take_mark(scanner, ":") && take_value(scanner, depth);
+    bool taken = take_mark(scanner, ':') && take_value(scanner, depth);
     buffer_truncate(&scanner->path, outer);
     return taken;
 }
 
-static bool take_items(struct scanner *scanner, bool (*take)(struct scanner *, unsigned),
-                       const char *end, unsigned depth)
+static bool take_items(struct scanner *scanner, bool (*take)(struct scanner *, unsigned), char end,
+                       unsigned depth)
 {
     if (take_mark(scanner, end))
         return true;
     while (depth < DEPTH_LIMIT && take(scanner, depth + 1))
-        if (!take_mark(scanner, ","))
+        if (!take_mark(scanner, ','))
             return take_mark(scanner, end);
     return false;
 }
@@ -81,14 +103,15 @@ static bool take_items(struct scanner *scanner, bool (*take)(struct scanner *, u
 static bool take_value(struct scanner *scanner, unsigned depth)
 {
     struct json_string string;
-    if (take_mark(scanner, "{"))
-        return take_items(scanner, take_member, "}", depth);
-    if (take_mark(scanner, "["))
-        return take_items(scanner, take_value, "]", depth);
+    if (take_mark(scanner, '{'))
+        return take_items(scanner, take_member, '}', depth);
+    if (take_mark(scanner, '['))
+        return take_items(scanner, take_value, ']', depth);
     if (!take_string(scanner, &string))
         return take_literal(scanner);
     string.path = slice_skip(buffer_slice(&scanner->path), 1);
-    scanner->visit(scanner->context, &string);
+    if (scanner->visit)
+        scanner->visit(scanner->context, &string);
     return true;
 }
 
@@ -100,4 +123,41 @@ bool json_scan(struct slice text, json_visitor *visit, void *context)
     buffer_free(&scanner.path);
     buffer_free(&scanner.decoded);
     return scanned;
+}
+
+static bool visit_member(struct scanner *scanner, unsigned depth)
+{
+    struct slice key, value;
+    if (!take_quoted(scanner, &key) || !take_mark(scanner, ':'))
+        return false;
+    if (!take_quoted(scanner, &value)) {
+        value = scanner->rest;
+        if (!take_value(scanner, depth))
+            return false;
+        value = slice_trim(slice_make(value.data, (size_t)(scanner->rest.data - value.data)));
+    }
+    return scanner->visit_member(scanner->context, inside_quotes(key), value);
+}
+
+bool json_scan_members(struct slice text, json_member_visitor *visit, void *context)
+{
+    struct scanner scanner = {text, .visit_member = visit, .context = context};
+    bool scanned = take_mark(&scanner, '{') && take_items(&scanner, visit_member, '}', 0) &&
+                   !slice_trim(scanner.rest).size;
+    buffer_free(&scanner.path);
+    buffer_free(&scanner.decoded);
+    return scanned;
+}
+
+bool json_unquote(struct arena *arena, struct slice value, struct slice *text)
+{
+    if (value.size < 2 || value.data[0] != '"')
+        return false;
+    *text = inside_quotes(value);
+    if (!slice_has(*text, '\\'))
+        return true;
+    SCOPED_BUFFER decoded = {0};
+    bool valid = decode(&decoded, value);
+    *text = arena_copy(arena, buffer_slice(&decoded));
+    return valid;
 }

@@ -111,3 +111,34 @@ bool cli_read(const struct syntax *syntax, char **words, struct arena *arena, te
         return true;
     return false;
 }
+
+static void print_commands(const struct command_group *group, int fd)
+{
+    SCOPED_BUFFER help = {0};
+    buffer_printf(&help, "Usage: %s COMMAND [ARGUMENT]...\n\n%s\n\n", group->prefix,
+                  group->summary);
+    for (const struct command *command = group->commands; command->name; command++)
+        buffer_printf(&help, "  %-9s %s\n", command->name, command->summary);
+    buffer_printf(&help, "\nEach command has its own --help. Example:\n  %s\n", group->example);
+    file_write_all(fd, buffer_slice(&help));
+}
+
+int cli_dispatch(const struct command_group *group, char **words)
+{
+    static const char *const HELP[] = {"--help", "-h", "help", NULL};
+    if (!words[0] || slice_among(slice_of(words[0]), HELP)) {
+        print_commands(group, words[0] ? STDOUT_FILENO : STDERR_FILENO);
+        return words[0] ? EXIT_YES : EXIT_USAGE;
+    }
+    struct spelling spelling = {.typed = words[0]};
+    for (const struct command *command = group->commands; command->name; command++) {
+        if (strcmp(words[0], command->name) == 0)
+            return command->run(words + 1);
+        spelling_consider(&spelling, command->name);
+    }
+    if (spelling.best)
+        say("unknown command `%s`; did you mean `%s`?", words[0], spelling.best);
+    else
+        say("unknown command `%s`; see %s --help", words[0], group->prefix);
+    return EXIT_USAGE;
+}

@@ -10,6 +10,7 @@ int command_run(char **words);
 int command_serve(char **words);
 int command_attach(char **words);
 int command_check(char **words);
+int command_policy(char **words);
 int command_sandbox(char **words);
 int command_grant(char **words);
 int command_revoke(char **words);
@@ -21,6 +22,21 @@ int command_log(char **words);
 int command_firewall(char **words);
 int command_doctor(char **words);
 int command_selftest(char **words);
+
+struct command {
+    const char *name;
+    int (*run)(char **words);
+    const char *summary;
+};
+
+/* Commands that are told apart by their first word. */
+struct command_group {
+    const char *prefix, *summary, *example;
+    const struct command *commands; /* ending with a zeroed row */
+};
+
+/* Runs the command that the words name, or prints the group's help. */
+int cli_dispatch(const struct command_group *group, char **words);
 
 /* Exactly one of `set`, `value` and `values` says where a flag goes. */
 struct flag {

@@ -4,18 +4,14 @@
 #include <unistd.h>
 
 #include "base/process.h"
-#include "base/spelling.h"
 #include "cli/cli.h"
 
-static const struct command {
-    const char *name;
-    int (*run)(char **words);
-    const char *summary;
-} COMMANDS[] = {
+static const struct command COMMANDS[] = {
     {"run", command_run, "run a command behind its own gateway"},
     {"serve", command_serve, "run the gateway as a daemon"},
     {"attach", command_attach, "put a running container with no network behind a gateway"},
     {"check", command_check, "explain what a policy decides, offline"},
+    {"policy", command_policy, "review a policy: lint, diff, test, replay and more"},
     {"sandbox", command_sandbox, "add, list, quarantine or remove the sandboxes of a gateway"},
     {"grant", command_grant, "allow a sandbox more, for a time or a number of uses"},
     {"grants", command_grants, "list the grants in force"},
@@ -27,19 +23,15 @@ static const struct command {
     {"firewall", command_firewall, "show or remove the rules that capture sandboxes"},
     {"doctor", command_doctor, "say what this machine lacks"},
     {"selftest", command_selftest, "try each way out, from inside a sandbox"},
+    {0},
 };
 
-static void print_usage(FILE *to)
-{
-    fputs("Usage: exitgate COMMAND [ARGUMENT]...\n\n"
-          "An egress gateway and credential broker for sandboxes.\n\n",
-          to);
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
-        fprintf(to, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
-    fputs("\nEach command has its own --help. Example:\n"
-          "  exitgate run --allow example.org -- curl https://example.org/\n",
-          to);
-}
+static const struct command_group EXITGATE = {
+    "exitgate",
+    "An egress gateway and credential broker for sandboxes.",
+    "exitgate run --allow example.org -- curl https://example.org/",
+    COMMANDS,
+};
 
 /* Otherwise the record or a socket could become descriptor 2, and get our messages. */
 static void fill_standard_descriptors(void)
@@ -54,28 +46,9 @@ int main(int count, char **words)
     process_remember_arguments(count, words);
     fill_standard_descriptors();
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, children could not be waited for */
-    if (count < 2) {
-        print_usage(stderr);
-        return EXIT_USAGE;
-    }
-    if (slice_among(slice_of(words[1]), (const char *const[]){"--help", "-h", "help", NULL})) {
-        print_usage(stdout);
-        return EXIT_YES;
-    }
-    if (strcmp(words[1], "--version") == 0) {
+    if (count > 1 && strcmp(words[1], "--version") == 0) {
         puts("exitgate " EXITGATE_VERSION);
         return EXIT_YES;
     }
-
-    struct spelling spelling = {.typed = words[1]};
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
-        if (strcmp(words[1], COMMANDS[i].name) == 0)
-            return COMMANDS[i].run(words + 2);
-        spelling_consider(&spelling, COMMANDS[i].name);
-    }
-    if (spelling.best)
-        say("unknown command `%s`; did you mean `%s`?", words[1], spelling.best);
-    else
-        say("unknown command `%s`; see exitgate --help", words[1]);
-    return EXIT_USAGE;
+    return cli_dispatch(&EXITGATE, words + (count > 0));
 }

@@ -46,16 +46,13 @@ static bool check_key(const struct node *key, const struct node_key *keys, struc
 {
     for (const struct node_key *row = keys; row->name; row++)
         if (strcmp(row->name, key->text) == 0)
-            return row->read ||
-                   FAIL_AT(error, &key->place, "`%s` is not supported by this version of exitgate",
-                           key->text);
+            return true;
 
     struct spelling spelling = {.typed = key->text};
     SCOPED_BUFFER known = {0};
     for (const struct node_key *row = keys; row->name; row++) {
         spelling_consider(&spelling, row->name);
-        if (row->read)
-            buffer_printf(&known, "%s%s", buffer_size(&known) ? ", " : "", row->name);
+        buffer_printf(&known, "%s%s", buffer_size(&known) ? ", " : "", row->name);
     }
     if (spelling.best)
         return FAIL_AT(error, &key->place, "unknown key `%s`; did you mean `%s`?", key->text,

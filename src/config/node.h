@@ -43,7 +43,7 @@ typedef bool node_reader(void *target, const struct node *value, struct error *e
 
 struct node_key {
     const char *name;
-    node_reader *read; /* NULL for a key that is reserved for a feature to come */
+    node_reader *read;
 };
 
 /* Reads a map in the order of `keys`, which ends with a zeroed row. Other keys are errors. */

@@ -242,6 +242,24 @@ static bool read_extends(void *target, const struct node *value, struct error *e
     return node_read_items(value, read_extended_file, target, error);
 }
 
+/* An extended file's tests are about that file alone. */
+static bool read_test(void *target, const struct node *value, struct error *error)
+{
+    struct policy_file *file = target;
+    struct policy *policy = file->policy;
+    struct policy_test test = {0};
+    if (!policy_test_read(&policy->arena, value, &test, error))
+        return false;
+    if (file == file->load->files)
+        *VECTOR_ADD(&policy->arena, &policy->tests) = test;
+    return true;
+}
+
+static bool read_tests(void *target, const struct node *value, struct error *error)
+{
+    return node_read_items(value, read_test, target, error);
+}
+
 static bool refuse_key(void *target, const struct node *value, struct error *error)
 {
     const struct policy_file *file = target;
@@ -270,7 +288,7 @@ static bool read_keys(struct policy_file *file, const struct node *root, struct 
         {"unlisted", allows ? read_unlisted : refuse_key},
         {"ask_timeout", allows ? read_ask_timeout : refuse_key},
         {"limits", allows ? read_quota : refuse_key},
-        {"tests", NULL},
+        {"tests", read_tests},
         {0},
     };
     return node_read_keys(root, keys, file, error);

@@ -10,6 +10,8 @@
 #include "config/pattern.h"
 #include "config/quota.h"
 #include "config/request_limits.h"
+#include "config/risk.h"
+#include "config/sketch.h"
 #include "config/source.h"
 
 /* Each layer is judged by itself, so that a later one can only add. */
@@ -36,7 +38,8 @@ struct rule {
     const struct quota *quota;           /* its `limits`, or NULL */
     unsigned serves;
     const char *hint;
-    uint32_t grant; /* the id of the one that it is part of, or 0 */
+    const struct acceptance *accepts; /* may be NULL */
+    uint32_t grant;                   /* the id of the one that it is part of, or 0 */
 };
 
 /* An entry of `hosts`. */
@@ -69,7 +72,7 @@ struct mask_shape {
 struct secret_config {
     const char *name;
     struct place place;
-    struct rule rule; /* for its label, in the refusals that are its own */
+    struct rule rule; /* for its label, in the refusals that are its own, and its `accept` */
     struct source_config source;
     VECTOR(struct pattern) hosts;
 
@@ -102,6 +105,7 @@ struct policy {
     struct run_config run;
     struct detect_config detect;
     struct quota quota;
+    VECTOR(struct policy_test) tests; /* of its first file */
     enum { UNLISTED_DENY, UNLISTED_ASK, UNLISTED_LEARN } unlisted;
     unsigned ask_seconds; /* 0 for the default */
     bool inspect_all;
@@ -143,10 +147,17 @@ MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct
 /* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
 MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);
 
+/* --learn: lets what is unlisted through, and inspects it so that its requests are recorded. */
+void policy_learn(struct policy *policy);
+
+/* The names of the presets, each with its @. */
+text_list policy_list_presets(struct arena *arena);
+
 /* How the command line gives a policy. */
 struct policy_flags {
     const char *path; /* may be NULL */
     text_list allow, secret;
+    bool learn;
 };
 
 /* Returns NULL on failure. */

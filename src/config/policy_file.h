@@ -12,6 +12,7 @@ enum recipe_step {
     RECIPE_BASELINE = 3,
     RECIPE_ALLOW = 4, /* the flag's text */
     RECIPE_SECRET = 5,
+    RECIPE_LEARN = 6,
 };
 
 struct policy_file {

@@ -21,6 +21,14 @@ bool policy_load_inline(struct policy *policy, struct slice yaml, struct error *
     return policy_read_files(policy, RECIPE_INLINE, "inline", "inline", &reader, error);
 }
 
+void policy_learn(struct policy *policy)
+{
+    policy->unlisted = UNLISTED_LEARN;
+    policy->inspect_all = true;
+    policy_note_flag(policy, RECIPE_LEARN, "");
+    policy_digest_add(policy, SLICE("--learn"));
+}
+
 struct policy *policy_from_flags(const struct policy_flags *flags, struct error *error)
 {
     struct policy *policy = policy_create();
@@ -29,6 +37,8 @@ struct policy *policy_from_flags(const struct policy_flags *flags, struct error 
         loaded = loaded && policy_add_allow(policy, *rule, error);
     VECTOR_EACH (secret, &flags->secret)
         loaded = loaded && policy_add_secret(policy, *secret, error);
+    if (flags->learn)
+        policy_learn(policy);
     if (loaded)
         return policy;
     policy_free(policy);
@@ -46,12 +56,16 @@ static bool replay_step(struct policy *policy, struct reader *recipe, struct err
     enum recipe_step step = reader_u8(recipe);
     const char *text = reader_text(recipe);
     const char *path = step <= RECIPE_BASELINE ? reader_text(recipe) : "";
-    if (!step || step > RECIPE_SECRET || !text || !path)
+    if (!step || step > RECIPE_LEARN || !text || !path)
         return FAIL(error, "a stored policy is damaged");
     if (step == RECIPE_ALLOW)
         return policy_add_allow(policy, text, error);
     if (step == RECIPE_SECRET)
         return policy_add_secret(policy, text, error);
+    if (step == RECIPE_LEARN) {
+        policy_learn(policy);
+        return true;
+    }
     return policy_read_files(policy, step, path, text, recipe, error) &&
            (!recipe->overrun || FAIL(error, "a stored policy is cut short"));
 }

@@ -105,6 +105,12 @@ static bool read_quota(void *target, const struct node *value, struct error *err
            quota_read(draft->arena, value, draft->file, quota, error);
 }
 
+static bool read_accept(void *target, const struct node *value, struct error *error)
+{
+    struct rule_draft *draft = target;
+    return acceptance_read(draft->arena, value, &draft->rule.accepts, error);
+}
+
 static bool read_limits(struct rule_draft *draft, const struct node *map, struct error *error)
 {
     struct rule *rule = &draft->rule;
@@ -132,6 +138,7 @@ static const struct node_key RULE_KEYS[] = {
     {"dns", read_dns},
     {"hint", read_hint},
     {"limits", read_quota},
+    {"accept", read_accept},
     {0},
 };
 

@@ -120,6 +120,12 @@ bool secret_config_read_lent(struct arena *arena, const struct node *entry, secr
            FAIL_AT(error, &entry->key->place, "the gateway cannot lend a secret to itself");
 }
 
+static bool read_accept(void *target, const struct node *value, struct error *error)
+{
+    struct secret_draft *draft = target;
+    return acceptance_read(draft->arena, value, &draft->secret.rule.accepts, error);
+}
+
 static bool read_secret(void *target, const struct node *value, struct error *error)
 {
     static const struct node_key KEYS[] = {
@@ -131,6 +137,7 @@ static bool read_secret(void *target, const struct node *value, struct error *er
         {"inject", node_read_elsewhere},
         {"mask", node_read_elsewhere},
         {"keep_cookies", node_read_elsewhere},
+        {"accept", read_accept},
         {0},
     };
     const struct policy_file *file = target;

@@ -54,3 +54,11 @@ bool policy_add_preset(struct policy *policy, const char *name, const struct pla
                    "there is no preset `%s`; a file is written ./%s, and the presets are %s", name,
                    name, buffer_text(&known));
 }
+
+text_list policy_list_presets(struct arena *arena)
+{
+    text_list labels = {0};
+    for (const char *label = PRESETS; *label; label = next_string(next_string(label)))
+        *VECTOR_ADD(arena, &labels) = label;
+    return labels;
+}

@@ -1,6 +1,9 @@
-#include "cli/inquiry.h"
+#include "review/inquiry.h"
 
+#include "base/encoding.h"
+#include "base/json.h"
 #include "http/url.h"
+#include "rules/explain.h"
 #include "rules/request.h"
 
 static void reject(struct inquiry *inquiry, enum reason reason, const char *problem)
@@ -56,24 +59,24 @@ static void read_inquiry(struct inquiry *inquiry, struct slice text)
 
 /* What git would send, where a flag does not say. */
 static struct slice body_for(struct arena *arena, enum git_endpoint endpoint,
-                             const struct inquiry_details *details)
+                             const struct sketch *sketch)
 {
-    if (details->body || (endpoint != GIT_UPLOAD_PACK && endpoint != GIT_RECEIVE_PACK))
-        return slice_of(details->body);
+    if (sketch->body || (endpoint != GIT_UPLOAD_PACK && endpoint != GIT_RECEIVE_PACK))
+        return slice_of(sketch->body);
     SCOPED_BUFFER body = {0};
-    for (size_t i = 0; endpoint == GIT_RECEIVE_PACK && i < details->refs.count; i++)
+    for (size_t i = 0; endpoint == GIT_RECEIVE_PACK && i < sketch->refs.count; i++)
         git_write_line(
-            &body, slice_of(arena_printf(arena, "%040d %040d %s", 0, 1, details->refs.items[i])));
+            &body, slice_of(arena_printf(arena, "%040d %040d %s", 0, 1, sketch->refs.items[i])));
     git_write_line(&body, SLICE(""));
     return arena_copy(arena, buffer_slice(&body));
 }
 
 /* Returns the body. */
-static struct slice complete_request(struct inquiry *inquiry, const struct inquiry_details *details)
+static struct slice complete_request(struct inquiry *inquiry, const struct sketch *sketch)
 {
     struct arena *arena = &inquiry->arena;
     struct http_message *request = &inquiry->request;
-    VECTOR_EACH (header, &details->headers) {
+    VECTOR_EACH (header, &sketch->headers) {
         struct slice name, value;
         slice_split(slice_of(*header), ':', &name, &value);
         http_add(arena, &request->fields, name, slice_trim(value));
@@ -83,7 +86,7 @@ static struct slice complete_request(struct inquiry *inquiry, const struct inqui
         request->upgrade = (struct slice){0};
 
     enum git_endpoint endpoint = intent_of(arena, request).git.endpoint;
-    struct slice body = body_for(arena, endpoint, details);
+    struct slice body = body_for(arena, endpoint, sketch);
     const char *type = git_body_type(endpoint);
     if (body.size && !http_find(&request->fields, "content-type"))
         http_add(arena, &request->fields, SLICE("Content-Type"),
@@ -111,18 +114,19 @@ static bool host_header_agrees(const struct inquiry *inquiry)
 /* The decision */
 
 /* Like the dialer, it takes any one address that passes. */
-static void decide_address(struct inquiry *inquiry, const struct gateway *gateway,
-                           const struct rules *rules, const struct host *resolved)
+static void decide_address(struct inquiry *inquiry, const struct subject *subject,
+                           const char *resolved)
 {
     struct record *record = &inquiry->record;
-    const address_list given = {
-        (struct address *)&resolved->address,
-        resolved->is_address &&
-            !parent_carries(&gateway->config->upstream.parent, &inquiry->host, record->query.port)};
-    const address_list *fixed = rules_fixed_addresses(rules, &inquiry->host);
+    struct host host = {0};
+    bool known = resolved && !host_parse(slice_of(resolved), &host) &&
+                 !parent_carries(subject->parent, &inquiry->host, record->query.port);
+    inquiry->resolved = host.address;
+    const address_list given = {&inquiry->resolved, known};
+    const address_list *fixed = rules_fixed_addresses(subject->rules, &inquiry->host);
     VECTOR_EACH (address, fixed ? fixed : &given) {
         record->query.address = address;
-        record->decision = rules_decide(rules, &gateway->guard, &record->query);
+        record->decision = rules_decide(subject->rules, subject->guard, &record->query);
         if (decision_allows(&record->decision))
             break;
     }
@@ -150,27 +154,60 @@ static void ask_as_dns(struct record *record, const char *type)
     record->dns_type = type;
 }
 
-void inquiry_ask(struct inquiry *inquiry, const struct gateway *gateway, const struct rules *rules,
-                 struct slice text, const struct inquiry_details *details)
+bool inquiry_ask(struct inquiry *inquiry, const struct subject *subject,
+                 const struct sketch *sketch)
 {
     struct record *record = &inquiry->record;
-    record->muted = policy_ignores(rules_policy(rules));
-    read_inquiry(inquiry, text);
+    record->muted = policy_ignores(subject_policy(subject));
+    read_inquiry(inquiry, slice_of(sketch->text));
     if (!record->query.host)
-        return;
-    if (details->dns_type)
-        ask_as_dns(record, details->dns_type);
-    struct slice body = record->request ? complete_request(inquiry, details) : SLICE("");
+        return false;
+    if (sketch->dns_type)
+        ask_as_dns(record, sketch->dns_type);
+    struct slice body = record->request ? complete_request(inquiry, sketch) : SLICE("");
 
-    record->decision = rules_decide(rules, &gateway->guard, &record->query);
+    record->decision = rules_decide(subject->rules, subject->guard, &record->query);
     if (record->decision.awaits_body) {
         intent_read_body(&inquiry->arena, &inquiry->intent, body, true);
-        record->decision = rules_decide(rules, &gateway->guard, &record->query);
+        record->decision = rules_decide(subject->rules, subject->guard, &record->query);
     }
     if (record->decision.inspect && !host_header_agrees(inquiry))
         record->decision = (struct decision){REASON_NAME_MISMATCH};
     if (decision_allows(&record->decision) && !inquiry->host.is_address)
-        decide_address(inquiry, gateway, rules, &details->resolved);
+        decide_address(inquiry, subject, sketch->address);
     if (decision_allows(&record->decision))
-        list_secrets(inquiry, rules_policy(rules));
+        list_secrets(inquiry, subject_policy(subject));
+    return decision_allows(&record->decision);
+}
+
+void inquiry_free(struct inquiry *inquiry)
+{
+    arena_free(&inquiry->arena);
+}
+
+/* The answer */
+
+void inquiry_format(struct buffer *out, const struct inquiry *inquiry)
+{
+    const struct record *record = &inquiry->record;
+    SCOPED_BUFFER line = {0};
+    bool allowed = decision_allows(&record->decision);
+    buffer_add_text(&line, allowed ? "allow " : "deny ");
+    explain_verdict(&line, &record->query, &record->decision, record->detail);
+    if (allowed && !record->dns_type)
+        buffer_add_text(&line, record->decision.inspect ? "; inspected" : "; tunnelled");
+    if (record->decision.asks)
+        buffer_add_text(&line, "; an operator would be asked");
+    for (enum finding finding = 0; allowed && finding < FINDING_COUNT; finding++)
+        if (record_findings(record) & 1U << finding)
+            buffer_printf(&line, "; flagged as %s", finding_name(finding));
+    VECTOR_EACH (name, &record->secrets)
+        buffer_printf(&line, "%s %s", name == record->secrets.items ? "; may carry" : ",", *name);
+    encode_printable(out, buffer_slice(&line));
+}
+
+void inquiry_format_json(struct buffer *out, const struct inquiry *inquiry)
+{
+    record_format_decision(out, &inquiry->record);
+    jsonw_bool(out, "inspect", inquiry->record.decision.inspect);
 }

@@ -1,0 +1,198 @@
+#include "audit/entry.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json_scan.h"
+
+enum { PROGRESS_LINES = 50000, WARNING_LIMIT = 10 };
+
+struct field {
+    struct slice key;
+    enum { UNREAD, TEXT, LIST, NUMBER, TRUTH } kind;
+    size_t offset;
+};
+
+#define KEY(name)                                                                                  \
+    {                                                                                              \
+#name, sizeof #name - 1                                                                    \
+    }
+#define FIELD(name, kind)                                                                          \
+    {                                                                                              \
+        KEY(name), kind, offsetof(struct entry, name)                                              \
+    }
+
+/* Roughly in the order in which they are written, so that the next is soon found. */
+static const struct field FIELDS[] = {
+    {KEY(v)},
+    FIELD(seq, NUMBER),
+    FIELD(time, TEXT),
+    FIELD(sandbox, TEXT),
+    {KEY(labels)},
+    {KEY(policy)},
+    FIELD(type, TEXT),
+    FIELD(verdict, TEXT),
+    FIELD(reason, TEXT),
+    FIELD(rule, TEXT),
+    FIELD(via, TEXT),
+    FIELD(host, TEXT),
+    FIELD(port, NUMBER),
+    FIELD(address, TEXT),
+    {KEY(protocol)},
+    FIELD(qtype, TEXT),
+    FIELD(answers, LIST),
+    FIELD(method, TEXT),
+    FIELD(path, TEXT),
+    FIELD(query, TEXT),
+    FIELD(truncated, TRUTH),
+    FIELD(body, TRUTH),
+    FIELD(override, TEXT),
+    FIELD(upgrade, TEXT),
+    FIELD(git, TEXT),
+    FIELD(repository, TEXT),
+    FIELD(refs, LIST),
+    FIELD(more_refs, NUMBER),
+    FIELD(graphql, TEXT),
+    FIELD(status, NUMBER),
+    FIELD(secrets, LIST),
+    FIELD(findings, LIST),
+    FIELD(detail, TEXT),
+    {KEY(hint)},
+    {KEY(remedy)},
+    FIELD(inspect, TRUTH),
+    {KEY(limit)},
+    FIELD(learned, TRUTH),
+    FIELD(noise, TRUTH),
+    {KEY(lines)},
+    {KEY(other_sandbox)},
+    {KEY(action)},
+    {KEY(by)},
+    {KEY(source)},
+    {KEY(conn)},
+    {KEY(client)},
+    FIELD(bytes_out, NUMBER),
+    FIELD(bytes_in, NUMBER),
+    FIELD(count, NUMBER),
+    {KEY(key)},
+    {KEY(sig)},
+    {KEY(chain)},
+};
+
+/* Looks from `*next` on, and leaves that after what it found. */
+static const struct field *find_field(struct slice key, size_t *next)
+{
+    for (size_t tried = 0; tried < COUNT_OF(FIELDS); tried++) {
+        const struct field *field = &FIELDS[*next];
+        *next = *next + 1 == COUNT_OF(FIELDS) ? 0 : *next + 1;
+        if (slice_equal(field->key, key))
+            return field;
+    }
+    return NULL;
+}
+
+bool entry_knows(struct slice key)
+{
+    return find_field(key, &(size_t){0}) != NULL;
+}
+
+struct parse {
+    struct arena *arena;
+    struct entry *entry;
+    size_t next;
+    slice_list *list;
+};
+
+static void add_item(void *context, const struct json_string *string)
+{
+    struct parse *parse = context;
+    *VECTOR_ADD(parse->arena, parse->list) = arena_copy(parse->arena, string->value);
+}
+
+static bool take_member(void *context, struct slice key, struct slice value)
+{
+    struct parse *parse = context;
+    const struct field *field = find_field(key, &parse->next);
+    if (!field) {
+        parse->entry->unknown = key;
+        return true;
+    }
+    void *target = (char *)parse->entry + field->offset;
+    switch (field->kind) {
+    case TEXT:
+        return json_unquote(parse->arena, value, target);
+    case LIST:
+        parse->list = target;
+        return slice_is(value, "[]") || (value.data[0] == '[' && json_scan(value, add_item, parse));
+    case NUMBER:
+        return slice_to_number(value, INT64_MAX, target);
+    case TRUTH:
+        *(bool *)target = slice_is(value, "true");
+        return true;
+    default:
+        return true;
+    }
+}
+
+bool entry_parse(struct arena *arena, struct slice line, struct entry *entry)
+{
+    *entry = (struct entry){.count = 1};
+    return json_scan_members(line, take_member, &(struct parse){arena, entry}) &&
+           entry->type.size && entry->port <= UINT16_MAX;
+}
+
+/* Whole files */
+
+static void show_progress(const struct record_reader *reader)
+{
+    SCOPED_BUFFER line = {0};
+    struct stat status;
+    buffer_printf(&line, "%zu records", reader->line_number);
+    if (fstat(reader->fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size)
+        buffer_printf(&line, ", %d%%",
+                      (int)(100 * lseek(reader->fd, 0, SEEK_CUR) / status.st_size));
+    buffer_add_byte(&line, '\r');
+    file_write_all(STDERR_FILENO, buffer_slice(&line));
+}
+
+bool entry_read_all(struct record_reader *reader, const char *sandbox, entry_visitor *visit,
+                    void *context, struct error *error)
+{
+    bool shows_progress = isatty(STDERR_FILENO);
+    size_t records = 0, skipped = 0;
+    for (struct slice line; record_reader_next_line(reader, &line);) {
+        SCOPED_ARENA arena = {0};
+        struct entry entry;
+        if (shows_progress && reader->line_number % PROGRESS_LINES == 0)
+            show_progress(reader);
+        if (!entry_parse(&arena, line, &entry)) {
+            if (slice_trim(line).size && skipped++ < WARNING_LIMIT)
+                say("warning: %s:%zu is not a record; skipped", reader->path, reader->line_number);
+            continue;
+        }
+        records++;
+        if (entry.unknown.size)
+            record_reader_note_unknown(reader, entry.unknown);
+        if (!sandbox || slice_is(entry.sandbox, sandbox))
+            visit(context, &entry);
+    }
+    if (shows_progress && reader->line_number >= PROGRESS_LINES)
+        file_write_all(STDERR_FILENO, SLICE("\033[K"));
+    if (skipped > WARNING_LIMIT)
+        say("warning: %zu more lines of %s were skipped", skipped - WARNING_LIMIT, reader->path);
+    if (record_reader_is_torn(reader))
+        say("warning: the last line of %s is unfinished; skipped", reader->path);
+    if (reader->failure)
+        return FAIL(error, "cannot read %s: %s", reader->path, strerror(reader->failure));
+    return records || !skipped || FAIL(error, "%s is not a record", reader->path);
+}
+
+bool entry_read_file(const char *path, const char *sandbox, entry_visitor *visit, void *context,
+                     struct error *error)
+{
+    struct record_reader reader;
+    bool read = record_reader_open(&reader, path, error) &&
+                entry_read_all(&reader, sandbox, visit, context, error);
+    record_reader_close(&reader);
+    return read;
+}

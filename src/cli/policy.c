@@ -1,0 +1,18 @@
+#include "cli/policy.h"
+
+static const struct command COMMANDS[] = {
+    {"test", command_policy_test, "run the policy's own tests"},
+    {"show", command_policy_show, "print the policy in effect, with each rule's origin"},
+    {0},
+};
+
+int command_policy(char **words)
+{
+    static const struct command_group POLICY = {
+        "exitgate policy",
+        "Reviews policies. All of it is offline, and reads no secret.",
+        "exitgate policy diff old.yaml policy.yaml",
+        COMMANDS,
+    };
+    return cli_dispatch(&POLICY, words);
+}
