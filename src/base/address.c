@@ -122,6 +122,16 @@ struct range range_of(const struct address *address)
     return (struct range){*address, 128};
 }
 
+struct range range_around(const struct address *address, uint8_t prefix)
+{
+    struct range range = {.prefix = prefix};
+    memcpy(range.first.bytes, address->bytes, prefix / 8);
+    if (prefix % 8)
+        range.first.bytes[prefix / 8] =
+            address->bytes[prefix / 8] & (uint8_t)(0xff00 >> prefix % 8);
+    return range;
+}
+
 struct address range_last(const struct range *range)
 {
     struct address last = range->first;

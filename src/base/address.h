@@ -62,6 +62,8 @@ struct address_text address_format(const struct address *address);
 /* ADDRESS or ADDRESS/BITS. Returns NULL, or what is wrong with the text. */
 const char *range_parse(struct slice text, struct range *range);
 struct range range_of(const struct address *address);
+/* The range of that prefix in which the address lies. */
+struct range range_around(const struct address *address, uint8_t prefix);
 struct address range_last(const struct range *range);
 /* A range holds one family: ::/0 contains no IPv4 address. */
 bool range_contains(const struct range *range, const struct address *address);

@@ -1,6 +1,7 @@
 #include "cli/policy.h"
 
 static const struct command COMMANDS[] = {
+    {"lint", command_policy_lint, "say how data could leave"},
     {"test", command_policy_test, "run the policy's own tests"},
     {"show", command_policy_show, "print the policy in effect, with each rule's origin"},
     {0},

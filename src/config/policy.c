@@ -120,6 +120,7 @@ static bool read_unlisted(void *target, const struct node *value, struct error *
         return false;
     policy_claim_single(file, "unlisted", value->text, &value->place);
     file->policy->unlisted = choice;
+    file->policy->unlisted_at = value->place;
     return true;
 }
 

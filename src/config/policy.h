@@ -107,6 +107,7 @@ struct policy {
     struct quota quota;
     VECTOR(struct policy_test) tests; /* of its first file */
     enum { UNLISTED_DENY, UNLISTED_ASK, UNLISTED_LEARN } unlisted;
+    struct place unlisted_at;
     unsigned ask_seconds; /* 0 for the default */
     bool inspect_all;
     bool must_inspect;     /* the baseline says that, so `protocol: tcp` is no exception */

@@ -24,6 +24,7 @@ bool policy_load_inline(struct policy *policy, struct slice yaml, struct error *
 void policy_learn(struct policy *policy)
 {
     policy->unlisted = UNLISTED_LEARN;
+    policy->unlisted_at = (struct place){"--learn"};
     policy->inspect_all = true;
     policy_note_flag(policy, RECIPE_LEARN, "");
     policy_digest_add(policy, SLICE("--learn"));

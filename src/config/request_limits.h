@@ -16,6 +16,7 @@ struct query_pattern {
     const char *key;
     text_list values; /* each may hold * */
 };
+typedef VECTOR(struct query_pattern) query_patterns;
 
 /* `acme/app`, or in a push also `acme/app:refs/heads/main`. */
 struct repository_pattern {
@@ -29,7 +30,7 @@ struct request_limits {
     bool read_only;
     request_patterns requests;
     bool limits_query;
-    VECTOR(struct query_pattern) query;
+    query_patterns query;
     repository_patterns fetch, push;
     request_patterns graphql; /* the endpoints, with no methods */
 };

@@ -21,6 +21,7 @@ enum risk {
 };
 
 const char *risk_name(enum risk risk);
+const char *risk_summary(enum risk risk);
 
 /* The written reason for each risk that is accepted, or NULL. */
 struct acceptance {

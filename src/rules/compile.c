@@ -141,13 +141,13 @@ static void note_domain(struct rules *rules, const struct rule *limited)
 {
     static const struct guard NO_GUARD;
     struct host example = pattern_example(&limited->pattern);
-    const char *domain = index_domain(&example);
-    if (!domain || strlen(domain) > pattern_literal_tail(&limited->pattern).size)
+    const char *domain = pattern_domain(&limited->pattern);
+    if (!domain)
         return;
     struct query query = {.host = &example, .port = limited->pattern.ports.high};
     const struct rule *decider = rules_decide(rules, &NO_GUARD, &query).rule;
     if (limited->deny || limited->pattern.kind != PATTERN_NAME || (decider && decider->limits))
-        table_put(&rules->limited_domains, arena_copy(&rules->arena, slice_of(domain)), rules);
+        table_put(&rules->limited_domains, slice_of(domain), rules);
 }
 
 static bool weigh_limits(struct rules *rules, struct error *error)
@@ -218,6 +218,7 @@ void rules_free(struct rules *rules)
         return;
     table_free(&rules->by_name, NULL);
     table_free(&rules->by_tail, NULL);
+    table_free(&rules->by_range, NULL);
     table_free(&rules->pins, NULL);
     table_free(&rules->limited_domains, NULL);
     arena_free(&rules->arena);

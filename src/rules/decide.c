@@ -29,11 +29,13 @@ static void find_matches(struct trial *trial)
         if (trial->grants == GRANTS_ALL || !grant->counted || grant->uses_left)
             index_find(grant->rules, trial->host, &trial->arena, &trial->matches);
     }
-    if (!trial->address || trial->host->is_address)
+    if (!trial->address || trial->host->is_address ||
+        (!trial->rules->prefixes.count && !trial->rules->loopback.count))
         return;
     struct host resolved = host_of_address(trial->address);
-    VECTOR_EACH (rule, &trial->rules->by_address)
-        if ((*rule)->deny && !(*rule)->limits && pattern_matches(&(*rule)->pattern, &resolved))
+    rule_list of_address = rules_matching(trial->rules, &resolved, &trial->arena);
+    VECTOR_EACH (rule, &of_address)
+        if ((*rule)->deny && !(*rule)->limits)
             *VECTOR_ADD(&trial->arena, &trial->matches) = *rule;
 }
 
@@ -81,6 +83,20 @@ static rule_list find_deciders(struct trial *trial, uint16_t port)
         }
     }
     return deciders;
+}
+
+rule_list rules_judging(const struct rules *rules, const struct host *host, uint16_t port,
+                        struct arena *arena)
+{
+    struct trial trial = {rules, .host = host, .matches = rules_matching(rules, host, arena)};
+    rule_list deciders = find_deciders(&trial, port), judges = {0};
+    VECTOR_EACH (rule, &deciders)
+        *VECTOR_ADD(arena, &judges) = *rule;
+    VECTOR_EACH (rule, &trial.matches)
+        if ((*rule)->deny && (*rule)->limits && ports_contain((*rule)->pattern.ports, port))
+            *VECTOR_ADD(arena, &judges) = *rule;
+    arena_free(&trial.arena);
+    return judges;
 }
 
 static bool opens(const struct rule *rule, const struct address *address)
@@ -144,7 +160,7 @@ static bool has_request_deny(const struct trial *trial, uint16_t port, bool exem
 static bool has_limited_sibling(const struct trial *trial)
 {
     const struct table *domains = &trial->rules->limited_domains;
-    const char *domain = domains->count ? index_domain(trial->host) : NULL;
+    const char *domain = domains->count ? host_domain(trial->host) : NULL;
     return domain && table_get(domains, slice_of(domain));
 }
 

@@ -21,13 +21,13 @@ static int promise(const struct decision *decision)
 
 /* `is_no_read` says that the detector keeps the request from passing as a read. */
 static struct decision ask_allow_rules(const struct intent *intent, const rule_list *deciders,
-                                       struct slice ref, bool is_no_read)
+                                       struct aspect aspect, bool is_no_read)
 {
     struct decision best = {0};
     VECTOR_EACH (rule, deciders) {
         if (!(*rule)->limits)
             return (struct decision){REASON_ALLOWED, *rule};
-        struct ruling ruling = request_judge_allow((*rule)->limits, intent, ref);
+        struct ruling ruling = request_judge_allow((*rule)->limits, intent, aspect);
         if (ruling.reason == REASON_ALLOWED && (*rule)->limits->read_only && is_no_read)
             ruling.reason = REASON_STATE_CHANGING_GET;
         struct decision decision = ruled(&ruling, *rule);
@@ -41,10 +41,16 @@ static struct decision ask_rules(const struct trial *trial, const rule_list *dec
                                  bool is_no_read)
 {
     const struct intent *intent = trial->query->request;
-    struct decision decision = ask_allow_rules(intent, deciders, SLICE(""), is_no_read);
+    struct aspect aspect = {.method = intent->request->method};
+    struct decision decision = ask_allow_rules(intent, deciders, aspect, is_no_read);
+    VECTOR_EACH (method, &intent->other_methods)
+        if (decision_allows(&decision))
+            decision = ask_allow_rules(
+                intent, deciders, (struct aspect){.method = method->size ? *method : SLICE("")},
+                is_no_read);
     VECTOR_EACH (ref, &intent->git.refs)
         if (decision_allows(&decision))
-            decision = ask_allow_rules(intent, deciders, *ref, is_no_read);
+            decision = ask_allow_rules(intent, deciders, (struct aspect){*ref}, is_no_read);
 
     VECTOR_EACH (rule, &trial->matches) {
         if (!(*rule)->deny || !ports_contain((*rule)->pattern.ports, trial->query->port))

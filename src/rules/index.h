@@ -2,16 +2,16 @@
  * rules/. */
 #pragma once
 
-#include "config/policy.h"
-
-typedef VECTOR(const struct rule *) rule_list;
+#include "rules/rules.h"
 
 struct rules {
     struct policy *policy;
     struct arena arena;
-    struct table by_name; /* a rule_list for each plain name */
-    struct table by_tail; /* a rule_list of the wildcards that end in each literal tail */
-    rule_list by_address; /* ranges and localhost */
+    struct table by_name;     /* a rule_list for each plain name */
+    struct table by_tail;     /* a rule_list of the wildcards that end in each literal tail */
+    struct table by_range;    /* a rule_list for each range */
+    VECTOR(uint8_t) prefixes; /* of those */
+    rule_list loopback;       /* localhost and its two addresses, which stand for each other */
     struct table pins;
     struct table limited_domains; /* the registrable domain of each host with limits */
     text_list warnings;
@@ -25,6 +25,3 @@ void index_find(const struct rules *rules, const struct host *host, struct arena
 
 /* The rules that are filed with this pattern: all that equal it, and perhaps others. */
 const rule_list *index_neighbours(struct rules *rules, const struct pattern *pattern);
-
-/* The part of a name that one owner has, or NULL. It points into the host. */
-const char *index_domain(const struct host *host);

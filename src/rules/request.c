@@ -31,19 +31,21 @@ static bool lists_method(const struct request_pattern *pattern, struct slice met
     return !pattern->methods.count;
 }
 
+static bool lists_request(const request_patterns *patterns, const struct intent *intent,
+                          struct slice method)
+{
+    VECTOR_EACH (pattern, patterns)
+        if (lists_method(pattern, method) && segments_surely_match(&pattern->path, &intent->path))
+            return true;
+    return false;
+}
+
 bool request_is_listed(const request_patterns *patterns, const struct intent *intent)
 {
-    /* Each method that the request could be taken for needs a pattern of its own. */
-    for (size_t i = 0; i <= intent->other_methods.count; i++) {
-        struct slice method = i ? intent->other_methods.items[i - 1] : intent->request->method;
-        bool listed = false;
-        VECTOR_EACH (pattern, patterns)
-            listed = listed || (lists_method(pattern, method) &&
-                                segments_surely_match(&pattern->path, &intent->path));
-        if (!listed)
+    VECTOR_EACH (method, &intent->other_methods)
+        if (!lists_request(patterns, intent, *method))
             return false;
-    }
-    return true;
+    return lists_request(patterns, intent, intent->request->method);
 }
 
 static bool lists_ref(const repository_patterns *patterns, const struct git_request *git,
@@ -74,13 +76,15 @@ static struct ruling judge_git(const struct request_limits *limits, const struct
 
 /* `git` and `requests` are alternatives. */
 static struct ruling judge_listing(const struct request_limits *limits, const struct intent *intent,
-                                   struct slice ref)
+                                   struct aspect aspect)
 {
     bool has_git = limits->fetch.count || limits->push.count;
-    if ((!has_git && !limits->requests.count) || request_is_listed(&limits->requests, intent))
+    bool listed = aspect.method.data ? lists_request(&limits->requests, intent, aspect.method)
+                                     : request_is_listed(&limits->requests, intent);
+    if (listed || (!has_git && !limits->requests.count))
         return ALLOWED;
     if (has_git && intent->git.exact)
-        return judge_git(limits, intent, ref);
+        return judge_git(limits, intent, aspect.ref);
     return (struct ruling){REASON_UNLISTED_REQUEST,
                            .why = intent->path.astray ? "a server could find its path anywhere"
                                   : intent->override  ? "it overrides its method"
@@ -162,9 +166,10 @@ static struct ruling judge_access(const struct request_limits *limits, const str
 }
 
 struct ruling request_judge_allow(const struct request_limits *limits, const struct intent *intent,
-                                  struct slice ref)
+                                  struct aspect aspect)
 {
-    const struct ruling parts[] = {judge_access(limits, intent), judge_listing(limits, intent, ref),
+    const struct ruling parts[] = {judge_access(limits, intent),
+                                   judge_listing(limits, intent, aspect),
                                    judge_query(limits, intent)};
     struct ruling ruling = ALLOWED;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {

@@ -15,9 +15,16 @@ struct ruling {
     struct slice culprit; /* the part of the request that `why` is about */
 };
 
-/* A push is judged one `ref` at a time, so that rules add up. It is empty for anything else. */
+/*
+ * A push is judged one ref at a time, and a request that overrides its method one method at a time,
+ * so that rules add up. Zeroed is no ref, and every method at once.
+ */
+struct aspect {
+    struct slice ref, method;
+};
+
 struct ruling request_judge_allow(const struct request_limits *limits, const struct intent *intent,
-                                  struct slice ref);
+                                  struct aspect aspect);
 
 /* REASON_DENIED if the deny rule matches, or may once the body is read. */
 struct ruling request_judge_deny(const struct request_limits *limits, const struct intent *intent);

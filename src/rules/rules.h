@@ -75,6 +75,21 @@ const text_list *rules_warnings(const struct rules *rules);
 struct decision rules_decide(const struct rules *rules, const struct guard *guard,
                              const struct query *query);
 
+typedef VECTOR(const struct rule *) rule_list;
+
+/* For review: every rule whose pattern covers the host, on any port. */
+rule_list rules_matching(const struct rules *rules, const struct host *host, struct arena *arena);
+
+/* Of those, the allow rules that add up on the port, and the deny rules that limit its requests. */
+rule_list rules_judging(const struct rules *rules, const struct host *host, uint16_t port,
+                        struct arena *arena);
+
+/* The part of a name that one owner has, or NULL. It points into the host. */
+const char *host_domain(const struct host *host);
+
+/* The same for all that a pattern matches, or NULL if that has several owners. */
+const char *pattern_domain(const struct pattern *pattern);
+
 /* The addresses that a name has without a look-up, or NULL. */
 const address_list *rules_fixed_addresses(const struct rules *rules, const struct host *host);
 

@@ -21,7 +21,7 @@ const char *suspect_writing_get(const struct policy *policy, const struct query 
             return arena_printf(intent->arena, "it is a known write, at %s", rule->label);
     VECTOR_EACH (rule, &policy->detect.known_reads)
         if (is_for(rule, query) &&
-            request_judge_allow(rule->limits, intent, SLICE("")).reason == REASON_ALLOWED)
+            request_judge_allow(rule->limits, intent, (struct aspect){0}).reason == REASON_ALLOWED)
             return NULL;
 
     SCOPED_BUFFER evidence = {0};

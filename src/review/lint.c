@@ -1,0 +1,205 @@
+#include <stdlib.h>
+
+#include "review/linter.h"
+#include "review/show.h"
+
+const char *severity_name(enum severity severity)
+{
+    static const char *const NAMES[] = {"low", "medium", "high"};
+    return NAMES[severity];
+}
+
+struct warning *lint_warn(struct linter *linter, const struct rule *rule, enum risk risk,
+                          enum severity severity)
+{
+    struct warning *warning = VECTOR_ADD(linter->arena, &linter->warnings);
+    *warning = (struct warning){risk,
+                                severity,
+                                rule->place,
+                                rule->label,
+                                rule->pattern.name ? show_host(linter->arena, rule) : NULL,
+                                .accepted = rule->accepts ? rule->accepts->reasons[risk] : NULL};
+    return warning;
+}
+
+/* Rules that do not do what they seem to */
+
+static bool is_bare(const struct rule *rule)
+{
+    return !rule->limits && !rule->private.count && !rule->raw && !rule->inspect && !rule->serves &&
+           !rule->quota;
+}
+
+/* Of two that are equal, the later one is the spare. */
+static bool makes_spare(const struct rule *other, const struct rule *rule)
+{
+    return other != rule && other->deny == rule->deny && !other->limits &&
+           pattern_covers(&other->pattern, &rule->pattern) &&
+           (other < rule || rule->limits || !pattern_covers(&rule->pattern, &other->pattern));
+}
+
+static const struct rule *find_shadow(const struct linter *linter, const struct rule *rule)
+{
+    SCOPED_ARENA arena = {0};
+    struct host example = pattern_example(&rule->pattern);
+    rule_list matches = rules_matching(linter->subject->rules, &example, &arena);
+    bool ranks = false; /* it may be there to outrank a rule that has more keys */
+    VECTOR_EACH (other, &matches) {
+        if (!rule->deny && (*other)->deny && !(*other)->limits &&
+            pattern_covers(&(*other)->pattern, &rule->pattern))
+            return *other;
+        ranks |= !rule->deny && !(*other)->deny && !is_bare(*other);
+    }
+    VECTOR_EACH (other, &matches)
+        if (!ranks && makes_spare(*other, rule))
+            return *other;
+    return NULL;
+}
+
+/* Returns whether the rule allows nothing at all. */
+static bool check_shadowed(struct linter *linter, const struct rule *rule)
+{
+    const struct rule *shadow = find_shadow(linter, rule);
+    bool denied = shadow && shadow->deny && !rule->deny;
+    if (!shadow || rule->layer != LAYER_OWN)
+        return denied;
+    struct warning *warning = lint_warn(linter, rule, RISK_SHADOWED, SEVERITY_LOW);
+    warning->message = arena_printf(linter->arena, "This has no effect, since %s %s all of it.",
+                                    shadow->label, shadow->deny ? "denies" : "allows");
+    warning->remedy =
+        denied ? "Deny always wins. Remove this rule, or narrow that one." : "Remove it.";
+    return denied;
+}
+
+static void check_voided(struct linter *linter, const struct rule *rule)
+{
+    SCOPED_ARENA arena = {0};
+    struct host example = pattern_example(&rule->pattern);
+    rule_list judges =
+        rules_judging(linter->subject->rules, &example, telling_port(rule->pattern.ports), &arena);
+    clause_list own = {0};
+    clauses_add_rule(&arena, &own, rule);
+    VECTOR_EACH (judge, &judges) {
+        const struct rule *other = *judge;
+        clause_list theirs = {0};
+        if (other == rule || other->deny ||
+            (other->layer == LAYER_OWN && pattern_compare(&other->pattern, &rule->pattern) != 0))
+            continue;
+        clauses_add_rule(&arena, &theirs, other);
+        if (!clauses_cover_all(&theirs, &own) || clauses_cover_all(&own, &theirs))
+            continue;
+        /* A preset has no line of the author's to point to. */
+        struct warning *warning = lint_warn(linter, other->layer == LAYER_OWN ? other : rule,
+                                            RISK_VOIDS_LIMITS, SEVERITY_HIGH);
+        warning->message = arena_printf(
+            linter->arena,
+            "Rules add up, and %s allows more than the limits of %s, which so hold nothing back.",
+            other->label, rule->label);
+        warning->remedy = "Remove the broader rule or preset, or the narrower rule.";
+        return;
+    }
+}
+
+/* Secrets */
+
+static struct warning *warn_of_secret(struct linter *linter, const struct secret_config *secret,
+                                      enum risk risk, enum severity severity)
+{
+    struct warning *warning = lint_warn(linter, &secret->rule, risk, severity);
+    warning->place = secret->place;
+    warning->subject = secret_config_shown_name(secret);
+    return warning;
+}
+
+static void check_breadth(struct linter *linter, const struct secret_config *secret)
+{
+    const struct pattern *wildcard = NULL, *unlimited = NULL;
+    VECTOR_EACH (host, &secret->hosts) {
+        struct host example = pattern_example(host);
+        struct decision decision =
+            subject_decide(linter->subject, &example, telling_port(host->ports));
+        if (host->kind == PATTERN_WILDCARD)
+            wildcard = host;
+        if (!secret->requests.count && decision_allows(&decision) && !decision.rule->limits)
+            unlimited = host;
+    }
+    if (!wildcard && !unlimited)
+        return;
+    struct warning *warning = warn_of_secret(
+        linter, secret, RISK_BROAD_SECRET, wildcard && unlimited ? SEVERITY_HIGH : SEVERITY_MEDIUM);
+    warning->message =
+        wildcard
+            ? arena_printf(linter->arena, "It goes to every host that matches %s.", wildcard->name)
+            : arena_printf(linter->arena, "It can be spent on any request to %s.", unlimited->name);
+    warning->remedy = "List its `hosts` by name, and its `requests`.";
+}
+
+static void check_secret(struct linter *linter, const struct secret_config *secret)
+{
+    check_breadth(linter, secret);
+    if (!secret->exclusive) {
+        struct warning *warning =
+            warn_of_secret(linter, secret, RISK_NOT_EXCLUSIVE, SEVERITY_MEDIUM);
+        warning->message = "The sandbox can bring a stranger's credential to its hosts, and send "
+                           "data to that account.";
+        warning->remedy = "Say `exclusive: true`.";
+    }
+    VECTOR_EACH (spot, &secret->spots) {
+        if (spot->kind != SPOT_FORM && spot->kind != SPOT_JSON)
+            continue;
+        struct warning *warning =
+            warn_of_secret(linter, secret, RISK_SECRET_IN_BODY,
+                           secret->requests.count ? SEVERITY_MEDIUM : SEVERITY_HIGH);
+        warning->message = arena_printf(linter->arena,
+                                        "It is swapped into %s, and a server may store that field "
+                                        "or show it to others.",
+                                        show_spot(linter->arena, spot));
+        warning->remedy = "Send it in a header, or list the `requests` that take it.";
+        break;
+    }
+}
+
+/* The whole */
+
+static void check_learning(struct linter *linter, const struct policy *policy)
+{
+    if (policy->unlisted != UNLISTED_LEARN)
+        return;
+    const struct rule setting = {.place = policy->unlisted_at, .label = "unlisted: learn"};
+    struct warning *warning = lint_warn(linter, &setting, RISK_LEARNING, SEVERITY_HIGH);
+    warning->subject = "*";
+    warning->message = "Every public host is allowed.";
+    warning->remedy = "Turn the record into rules with `exitgate policy suggest`.";
+}
+
+static int by_gravity(const void *a, const void *b)
+{
+    const struct warning *first = a, *second = b;
+    int order = !second->accepted - !first->accepted;
+    order = order ? order : (int)second->severity - (int)first->severity;
+    order = order ? order : strcmp(first->place.file, second->place.file);
+    order = order ? order : (int)first->place.line - (int)second->place.line;
+    order = order ? order : (int)first->place.column - (int)second->place.column;
+    return order ? order : (int)first->risk - (int)second->risk;
+}
+
+warning_list lint(struct arena *arena, const struct subject *subject)
+{
+    struct linter linter = {arena, subject};
+    const struct policy *policy = subject_policy(subject);
+    lint_prepare_exits(&linter);
+    VECTOR_EACH (rule, &policy->rules) {
+        if (check_shadowed(&linter, rule) || rule->deny)
+            continue;
+        lint_exits(&linter, rule);
+        if (rule->limits && rule->layer == LAYER_OWN)
+            check_voided(&linter, rule);
+    }
+    VECTOR_EACH (secret, &policy->secrets)
+        check_secret(&linter, secret);
+    check_learning(&linter, policy);
+    table_free(&linter.denied_domains, NULL);
+    if (linter.warnings.count)
+        qsort(linter.warnings.items, linter.warnings.count, sizeof(struct warning), by_gravity);
+    return linter.warnings;
+}

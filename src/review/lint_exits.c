@@ -1,0 +1,223 @@
+/* The ways in which data could leave by one allow rule. */
+#include "review/linter.h"
+#include "review/show.h"
+
+void lint_prepare_exits(struct linter *linter)
+{
+    struct arena *arena = linter->arena;
+    struct error error;
+    for (const struct exit_kind *kind = EXIT_KINDS; kind->what; kind++) {
+        for (struct slice rest = slice_of(kind->hosts), text; slice_next(&rest, ' ', &text);) {
+            struct known_exit known = {.kind = kind};
+            if (!pattern_parse(arena, arena_text(arena, text), &(struct place){"lint"}, PORTS_ALL,
+                               &known.pattern, &error))
+                continue;
+            known.example = pattern_example(&known.pattern);
+            *VECTOR_ADD(arena, &linter->exits) = known;
+        }
+    }
+    VECTOR_EACH (rule, &subject_policy(linter->subject)->rules) {
+        const char *domain = rule->deny && !rule->limits ? pattern_domain(&rule->pattern) : NULL;
+        if (domain && ports_overlap(rule->pattern.ports, PORTS_WEB))
+            table_put(&linter->denied_domains, slice_of(domain), rule);
+    }
+}
+
+/* Whether the host is allowed, and the rule has a say in that. */
+static bool lets_in(const struct linter *linter, const struct rule *rule, const struct host *host)
+{
+    SCOPED_ARENA arena = {0};
+    uint16_t port = telling_port(rule->pattern.ports);
+    struct decision decision = subject_decide(linter->subject, host, port);
+    rule_list judges = rules_judging(linter->subject->rules, host, port, &arena);
+    VECTOR_EACH (judge, &judges)
+        if (*judge == rule)
+            return decision_allows(&decision);
+    return false;
+}
+
+/* Names */
+
+static bool check_suffix(struct linter *linter, const struct rule *rule)
+{
+    if (rule->pattern.kind != PATTERN_WILDCARD)
+        return false;
+    const char *message =
+        pattern_domain(&rule->pattern)
+            ? NULL
+            : "Anyone can own a name that this matches, and read all that is sent to it, a URL "
+              "included.";
+    struct host example = pattern_example(&rule->pattern);
+    VECTOR_EACH (known, &linter->exits)
+        if (!message && known->kind->risk == RISK_SHARED_SUFFIX &&
+            (pattern_matches(&rule->pattern, &known->example) ||
+             (pattern_matches(&known->pattern, &example) &&
+              pattern_literal_tail(&rule->pattern).size <=
+                  pattern_literal_tail(&known->pattern).size)))
+            message = arena_printf(linter->arena, "%s is %s: anyone can own a name there.",
+                                   known->pattern.name, known->kind->what);
+    struct warning *warning =
+        lint_warn(linter, rule, message ? RISK_SHARED_SUFFIX : RISK_DNS_WILDCARD,
+                  message ? SEVERITY_HIGH : SEVERITY_LOW);
+    warning->message = message ? message
+                               : "Each name that this matches is looked up, so data can ride in "
+                                 "DNS to whoever runs or watches the domain's servers.";
+    warning->remedy = message ? "List the names that you own or need."
+                              : "List the names, or set `detect: {dns_tunnel: block}`.";
+    return message != NULL;
+}
+
+/* Known hosts */
+
+static bool has_exclusive_secret(const struct linter *linter, const struct host *host,
+                                 uint16_t port)
+{
+    VECTOR_EACH (secret, &subject_policy(linter->subject)->secrets)
+        if (secret->exclusive && secret_config_names(secret, host, port))
+            return true;
+    return false;
+}
+
+/* False if the rule's limits leave nothing to warn of. */
+static bool weigh(const struct linter *linter, const struct rule *rule, const struct host *host,
+                  const struct exit_kind *kind, enum severity *severity)
+{
+    SCOPED_ARENA arena = {0};
+    clause_list clauses = {0};
+    bool carries = false, anywhere = false;
+    clauses_add_rule(&arena, &clauses, rule);
+    VECTOR_EACH (clause, &clauses) {
+        bool this_carries = kind->by_reading || clause_writes(clause);
+        carries |= this_carries;
+        anywhere |= this_carries && clause_has_any_path(clause);
+    }
+    int reliefs =
+        !anywhere +
+        (kind->narrow || (kind->needs_account &&
+                          has_exclusive_secret(linter, host, telling_port(rule->pattern.ports))));
+    *severity = (enum severity)(SEVERITY_HIGH - reliefs);
+    return carries;
+}
+
+static const char *remedy_for(const struct exit_kind *kind)
+{
+    if (kind->by_reading)
+        return "Deny it. `access: read` does not help, since a URL is enough.";
+    return kind->needs_account
+               ? "Say `access: read`, or list `requests` and lend an `exclusive` secret."
+               : "Say `access: read`, or deny it.";
+}
+
+/* Of each risk, the gravest. */
+static void check_known(struct linter *linter, const struct rule *rule, enum risk risk)
+{
+    const struct known_exit *worst = NULL;
+    const struct host example = pattern_example(&rule->pattern), *worst_host = NULL;
+    enum severity gravest = SEVERITY_LOW, severity;
+    VECTOR_EACH (known, &linter->exits) {
+        const struct host *host = known->kind->risk != risk                    ? NULL
+                                  : pattern_matches(&known->pattern, &example) ? &example
+                                  : pattern_matches(&rule->pattern, &known->example)
+                                      ? &known->example
+                                      : NULL;
+        if (host && lets_in(linter, rule, host) &&
+            weigh(linter, rule, host, known->kind, &severity) && (!worst || severity > gravest)) {
+            worst = known;
+            worst_host = host;
+            gravest = severity;
+        }
+    }
+    if (!worst)
+        return;
+    struct warning *warning = lint_warn(linter, rule, risk, gravest);
+    warning->message = arena_printf(
+        linter->arena, "%s is %s.",
+        worst_host == &example ? rule->pattern.name : worst->pattern.name, worst->kind->what);
+    warning->remedy = remedy_for(worst->kind);
+}
+
+/* Tunnels */
+
+static void check_tunnel(struct linter *linter, const struct rule *rule, const struct host *example)
+{
+    uint16_t port = telling_port(rule->pattern.ports);
+    struct decision decision = subject_decide(linter->subject, example, port);
+    if (decision.inspect || !lets_in(linter, rule, example))
+        return;
+    const char *domain = ports_contain(PORTS_WEB, port) ? pattern_domain(&rule->pattern) : NULL;
+    const struct rule *denied =
+        domain ? table_get(&linter->denied_domains, slice_of(domain)) : NULL;
+    struct warning *warning = denied ? lint_warn(linter, rule, RISK_BESIDE_DENY, SEVERITY_HIGH)
+                                     : lint_warn(linter, rule, RISK_UNINSPECTED,
+                                                 decision.raw ? SEVERITY_MEDIUM : SEVERITY_LOW);
+    warning->message =
+        denied         ? arena_printf(linter->arena,
+                                      "This is a tunnel, and the same server may answer inside it for %s, "
+                                              "which %s denies.",
+                                      denied->pattern.name, denied->label)
+        : decision.raw ? "Any protocol passes here, and only its size is recorded."
+                       : "This is a tunnel: its requests are neither judged nor recorded, and a "
+                         "shared server may answer inside it for other names.";
+    warning->remedy = decision.raw
+                          ? "If it is HTTP, say `inspect: true`. Otherwise cap it with `limits`."
+                          : "Say `inspect: true` or `access: read`.";
+}
+
+/* Private addresses */
+
+static bool is_private(const struct linter *linter, const struct address *address)
+{
+    return guard_classify(linter->subject->guard, address) != ADDRESS_PUBLIC;
+}
+
+static void check_private(struct linter *linter, const struct rule *rule,
+                          const struct host *example)
+{
+    const struct pattern *pattern = &rule->pattern;
+    const char *opened =
+        rule->private.count ? show_range(linter->arena, rule->private.items) : NULL;
+    bool many = pattern->kind == PATTERN_WILDCARD ||
+                (!pattern->ports.ends_only && pattern->ports.low != pattern->ports.high);
+    const address_list *fixed = rules_fixed_addresses(linter->subject->rules, example);
+    if (pattern->kind == PATTERN_RANGE && guard_range_is_specific(&pattern->range) &&
+        is_private(linter, &pattern->range.first)) {
+        opened = pattern->name;
+        many |= pattern->range.prefix < 128;
+    }
+    for (size_t i = 0; !opened && fixed && i < fixed->count; i++)
+        if (is_private(linter, &fixed->items[i]))
+            opened = arena_printf(linter->arena, "%s", address_format(&fixed->items[i]).text);
+    if (!opened)
+        return;
+    struct warning *warning =
+        lint_warn(linter, rule, RISK_PRIVATE_RANGE, many ? SEVERITY_HIGH : SEVERITY_MEDIUM);
+    warning->message = arena_printf(linter->arena,
+                                    "This opens %s. Services there often trust their network, and "
+                                    "may have their own way out.",
+                                    opened);
+    warning->remedy = many ? "Name one host and one port." : "Make sure that it relays nothing.";
+}
+
+static void check_public_range(struct linter *linter, const struct rule *rule)
+{
+    enum { OF_ONE_OWNER = 96 + 16, OF_ONE_OWNER_V6 = 32 };
+    const struct range *range = &rule->pattern.range;
+    if (rule->pattern.kind != PATTERN_RANGE || guard_range_is_specific(range) ||
+        range->prefix >= (address_is_v4(&range->first) ? OF_ONE_OWNER : OF_ONE_OWNER_V6))
+        return;
+    struct warning *warning = lint_warn(linter, rule, RISK_SHARED_SUFFIX, SEVERITY_HIGH);
+    warning->message = "Anyone can rent an address in a range this wide.";
+    warning->remedy = "Allow names instead.";
+}
+
+void lint_exits(struct linter *linter, const struct rule *rule)
+{
+    struct host example = pattern_example(&rule->pattern);
+    if (!check_suffix(linter, rule)) {
+        check_known(linter, rule, RISK_UPLOAD_HOST);
+        check_known(linter, rule, RISK_RELAY_HOST);
+    }
+    check_public_range(linter, rule);
+    check_tunnel(linter, rule, &example);
+    check_private(linter, rule, &example);
+}
