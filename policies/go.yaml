@@ -1,5 +1,4 @@
 # Download Go modules through the public proxy and verify them. No direct fetch from a repository.
-# The proxy itself contacts whatever host a module path names, so a path can carry data out.
 # Source: https://go.dev/ref/mod#goproxy-protocol
 allow:
   - host: proxy.golang.org:443  # version lists, go.mod files and archives
@@ -8,12 +7,14 @@ allow:
       - GET|HEAD /**/@v/*
       - GET|HEAD /**/@latest
       - GET|HEAD /sumdb/**
+    accept: {relay_host: A module path can carry data to its host. Only a mirror of your own stops that.}
   - host: sum.golang.org:443  # the checksum database
     access: read
     requests:
       - GET|HEAD /latest
       - GET|HEAD /lookup/**
       - GET|HEAD /tile/**
+    accept: {relay_host: A look-up of a new module reaches its host as the proxy does.}
   # The proxy redirects some archives to its bucket, whose name is observed, not documented.
   # Anyone can own a bucket on this host, so all others are left out.
   - host: storage.googleapis.com:443

@@ -12,6 +12,7 @@ allow:
       - POST /api/models/*/*/paths-info/**
       - POST /api/datasets/*/*/paths-info/**
       - POST /api/spaces/*/*/paths-info/**
+    accept: {upload_host: These requests are queries and store nothing.}
   - host: cas-server.xethub.hf.co:443  # Xet: which chunks make up a file
     requests: ["GET /*/reconstructions/**", "POST /v1/reconstructions"]
     hint: The huggingface preset allows downloading, not uploading.
@@ -26,6 +27,7 @@ allow:
     access: read
   - host: "*.cdn.hf.co:443"  # regional edges, such as us.aws and us.gcp
     access: read
+    accept: {dns_wildcard: Only Hugging Face sees these look-ups.}
   - host: cdn-lfs.hf.co:443  # LFS objects
     access: read
   - host: cdn-lfs-us-1.hf.co:443  # LFS objects in the US

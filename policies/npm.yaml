@@ -9,6 +9,7 @@ allow:
       - POST /-/npm/v1/security/advisories/bulk
       - POST /-/npm/v1/security/audits
       - POST /-/npm/v1/security/audits/quick
+    accept: {upload_host: An audit is a query and publishes nothing.}
   - host: registry.yarnpkg.com:443  # Yarn's name for the same registry
     access: read
     hint: The npm preset allows installing, not publishing or logging in.
@@ -17,6 +18,7 @@ allow:
       - POST /-/npm/v1/security/advisories/bulk
       - POST /-/npm/v1/security/audits
       - POST /-/npm/v1/security/audits/quick
+    accept: {upload_host: An audit is a query and publishes nothing.}
   - host: nodejs.org:443  # the headers that node-gyp compiles native addons against
     access: read
     requests:

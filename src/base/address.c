@@ -124,11 +124,9 @@ struct range range_of(const struct address *address)
 
 struct range range_around(const struct address *address, uint8_t prefix)
 {
-    struct range range = {.prefix = prefix};
-    memcpy(range.first.bytes, address->bytes, prefix / 8);
-    if (prefix % 8)
-        range.first.bytes[prefix / 8] =
-            address->bytes[prefix / 8] & (uint8_t)(0xff00 >> prefix % 8);
+    struct range range = {*address, prefix};
+    for (unsigned i = 0; i < 16; i++)
+        range.first.bytes[i] &= prefix_mask(prefix, i);
     return range;
 }
 

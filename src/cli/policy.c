@@ -2,6 +2,7 @@
 
 static const struct command COMMANDS[] = {
     {"lint", command_policy_lint, "say how data could leave"},
+    {"diff", command_policy_diff, "say what a change allows, and what it takes away"},
     {"test", command_policy_test, "run the policy's own tests"},
     {"show", command_policy_show, "print the policy in effect, with each rule's origin"},
     {0},

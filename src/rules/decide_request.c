@@ -45,9 +45,8 @@ static struct decision ask_rules(const struct trial *trial, const rule_list *dec
     struct decision decision = ask_allow_rules(intent, deciders, aspect, is_no_read);
     VECTOR_EACH (method, &intent->other_methods)
         if (decision_allows(&decision))
-            decision = ask_allow_rules(
-                intent, deciders, (struct aspect){.method = method->size ? *method : SLICE("")},
-                is_no_read);
+            decision =
+                ask_allow_rules(intent, deciders, (struct aspect){.method = *method}, is_no_read);
     VECTOR_EACH (ref, &intent->git.refs)
         if (decision_allows(&decision))
             decision = ask_allow_rules(intent, deciders, (struct aspect){*ref}, is_no_read);

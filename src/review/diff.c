@@ -1,0 +1,246 @@
+#include "review/differ.h"
+#include "review/show.h"
+
+const char *gain_name(enum gain gain)
+{
+    static const char *const NAMES[GAIN_COUNT] = {"reachable",    "writable", "uninspected",
+                                                  "credentialed", "looser",   "undecided"};
+    return NAMES[gain];
+}
+
+bool differ_is_new(struct differ *differ, struct slice key)
+{
+    if (table_get(&differ->seen, key))
+        return false;
+    table_put(&differ->seen, arena_copy(differ->arena, key), differ);
+    return true;
+}
+
+/* Reporting */
+
+static const char *copy(struct arena *arena, const char *text)
+{
+    return text ? arena_text(arena, slice_of(text)) : NULL;
+}
+
+static struct sketch copy_sketch(struct arena *arena, const struct sketch *sketch)
+{
+    struct sketch copied = {copy(arena, sketch->text), copy(arena, sketch->address),
+                            .body = sketch->body, .dns_type = sketch->dns_type};
+    VECTOR_EACH (header, &sketch->headers)
+        *VECTOR_ADD(arena, &copied.headers) = *header;
+    VECTOR_EACH (ref, &sketch->refs)
+        *VECTOR_ADD(arena, &copied.refs) = copy(arena, *ref);
+    return copied;
+}
+
+/* Of the two rules that meet here, the one with the closer pattern says more about the place. */
+static const struct rule *telling_rule(const struct comparison *comparison, const struct rule *rule)
+{
+    const struct rule *theirs = comparison->theirs->rule;
+    if (!theirs || !rule || !rule->pattern.name || rule->deny)
+        return rule;
+    return theirs->deny || pattern_compare(&theirs->pattern, &rule->pattern) > 0 ? theirs : rule;
+}
+
+void differ_report(const struct comparison *comparison, const struct rule *rule, const void *cause,
+                   struct difference difference)
+{
+    struct differ *differ = comparison->differ;
+    struct arena *arena = differ->arena;
+    const struct rule *telling = telling_rule(comparison, rule);
+    bool of_secret = difference.subject != NULL;
+    const uintptr_t key[] = {(uintptr_t)rule, (uintptr_t)telling, (uintptr_t)cause,
+                             of_secret ? table_hash(host_name(comparison->host)) : 0,
+                             difference.gains << 1 | (unsigned)comparison->side};
+    if (!differ_is_new(differ, KEY_OF(key)))
+        return;
+    difference.widens = comparison->side == AFTER;
+    difference.rule = telling ? telling->label : NULL;
+    difference.detail = copy(arena, difference.detail);
+    difference.example = copy_sketch(arena, &difference.example);
+    difference.subject =
+        of_secret ? arena_printf(arena, "%s at %s", difference.subject, comparison->host->text)
+        : telling ? show_host(arena, telling)
+                  : copy(arena, comparison->host->text);
+    *VECTOR_ADD(arena, &differ->differences) = difference;
+}
+
+static void report_connection(const struct comparison *comparison, unsigned gains,
+                              const char *detail)
+{
+    differ_report(
+        comparison, comparison->ours->rule, NULL,
+        (struct difference){.gains = gains, .detail = detail, .example = comparison->connection});
+}
+
+/* One host and port */
+
+/* A pin decides where a name's traffic goes. */
+static void diff_pins(const struct comparison *comparison)
+{
+    const address_list *ours = rules_fixed_addresses(comparison->wider->rules, comparison->host),
+                       *theirs = rules_fixed_addresses(comparison->other->rules, comparison->host);
+    if (!ours && theirs)
+        report_connection(comparison, GAINS(LOOSER), "wherever DNS says, and not only as pinned");
+    for (size_t i = 0; ours && i < ours->count; i++)
+        if (!theirs || !address_listed(theirs, &ours->items[i]))
+            report_connection(comparison, GAINS(LOOSER),
+                              arena_printf(comparison->scratch, "pinned to %s",
+                                           address_format(&ours->items[i]).text));
+}
+
+/* Two `limits` in the place of one allow as much as both. */
+static void diff_quotas(const struct comparison *comparison)
+{
+    struct differ *differ = comparison->differ;
+    const struct quota *ours = comparison->ours->quota, *theirs = comparison->theirs->quota;
+    const char *excess = quota_excess(ours, theirs);
+    if (excess) {
+        report_connection(comparison, GAINS(LOOSER),
+                          arena_printf(comparison->scratch, "limits: %s", excess));
+    } else if (ours && theirs) {
+        const uintptr_t key = (uintptr_t)theirs;
+        const struct quota *successor = table_get(&differ->quotas, KEY_OF(key));
+        if (!successor)
+            table_put(&differ->quotas, arena_copy(differ->arena, KEY_OF(key)), (void *)ours);
+        else if (successor != ours)
+            report_connection(comparison, GAINS(LOOSER), "limits that are not shared");
+    }
+}
+
+static void diff_connection(const struct comparison *comparison)
+{
+    const struct decision *ours = comparison->ours, *theirs = comparison->theirs;
+    bool is_new = !decision_allows(theirs);
+    comparison->differ->gainers |= (unsigned)is_new << comparison->side;
+    if (is_new && !ours->rule) {
+        report_connection(comparison, GAINS(LOOSER), "the sandbox is told its rules");
+        return;
+    }
+    if (is_new && !ours->inspect) {
+        report_connection(comparison, GAINS(REACHABLE) | GAINS(WRITABLE) | GAINS(UNINSPECTED),
+                          NULL);
+        return;
+    }
+    bool has_requests = diff_requests(comparison);
+    diff_secrets(comparison);
+    if (is_new)
+        return;
+    if (!ours->inspect && theirs->inspect && !has_requests)
+        report_connection(comparison, GAINS(UNINSPECTED), NULL);
+    else if (ours->raw && !theirs->raw && !theirs->inspect)
+        report_connection(comparison, GAINS(LOOSER), "any protocol");
+    diff_pins(comparison);
+    diff_quotas(comparison);
+}
+
+/* Puts the sketch to both. Returns the sides in which only the other denies it, a bit each. */
+static unsigned compare(struct comparison comparison)
+{
+    struct inquiry answers[SIDES] = {0};
+    unsigned spared = 0;
+    for (int side = 0; side < SIDES; side++)
+        inquiry_ask(&answers[side], &comparison.differ->sides[side], &comparison.connection);
+    for (int side = AFTER; side >= BEFORE; side--) {
+        comparison.side = side;
+        comparison.wider = &comparison.differ->sides[side];
+        comparison.other = &comparison.differ->sides[!side];
+        comparison.ours = &answers[side].record.decision;
+        comparison.theirs = &answers[!side].record.decision;
+        if (comparison.theirs->reason == REASON_DENIED && comparison.ours->reason != REASON_DENIED)
+            spared |= 1U << side;
+        if (decision_allows(comparison.ours) && !comparison.connection.dns_type)
+            diff_connection(&comparison);
+        else if (decision_allows(comparison.ours) && !decision_allows(comparison.theirs))
+            report_connection(&comparison, GAINS(REACHABLE), "DNS records");
+    }
+    for (int side = 0; side < SIDES; side++)
+        inquiry_free(&answers[side]);
+    return spared;
+}
+
+/* One host */
+
+/* `address` is what a name resolves to, or NULL. Returns as compare() does, for any port. */
+static unsigned compare_host(struct differ *differ, const struct host *host,
+                             const struct address *address)
+{
+    SCOPED_ARENA scratch = {0};
+    struct comparison comparison = {differ, &scratch, host};
+    port_list ports = {0};
+    unsigned spared = 0;
+    samples_add_ports(&scratch, differ->sides, host, &ports);
+    if (address) {
+        struct host resolved = host_of_address(address);
+        samples_add_ports(&scratch, differ->sides, &resolved, &ports);
+        comparison.connection.address = copy(&scratch, resolved.text);
+    }
+    VECTOR_EACH (port, &ports) {
+        SCOPED_BUFFER text = {0};
+        host_format(&text, host, *port);
+        comparison.port = *port;
+        comparison.connection.text = buffer_text(&text);
+        spared |= compare(comparison);
+    }
+    return spared;
+}
+
+static void compare_name(struct differ *differ, const char *name, const address_list *addresses)
+{
+    SCOPED_ARENA scratch = {0};
+    struct host host;
+    bool serves = name[0] == '_';
+    host_parse_name(slice_of(name), false, &host);
+    compare_host(differ, &host, NULL);
+    for (int side = 0; side < SIDES; side++) {
+        rule_list matches = rules_matching(differ->sides[side].rules, &host, &scratch);
+        VECTOR_EACH (rule, &matches) {
+            serves |= (*rule)->serves != 0;
+            VECTOR_EACH (range, &(*rule)->private) {
+                address_list within = samples_within(addresses, range);
+                VECTOR_EACH (address, &within)
+                    compare_host(differ, &host, address);
+            }
+        }
+    }
+    static const char *const TYPES[] = {"TXT", "SRV"};
+    for (size_t i = 0; serves && i < COUNT_OF(TYPES); i++)
+        compare((struct comparison){differ, &scratch, &host,
+                                    .connection = {name, .dns_type = TYPES[i]}});
+}
+
+/* A denied range is denied to every name too. One name that shows it is enough. */
+static void compare_address(struct differ *differ, const struct address *address,
+                            const text_list *names)
+{
+    struct host host = host_of_address(address);
+    unsigned spared = compare_host(differ, &host, NULL);
+    if (guard_classify(differ->sides->guard, address) != ADDRESS_PUBLIC)
+        return;
+    differ->gainers = 0;
+    for (size_t i = 0; i < names->count && spared & ~differ->gainers; i++) {
+        host_parse_name(slice_of(names->items[i]), false, &host);
+        compare_host(differ, &host, address);
+    }
+}
+
+difference_list diff(struct arena *arena, const struct subject sides[SIDES])
+{
+    struct differ differ = {arena, sides};
+    text_list names = {0};
+    if (!samples_of_names(arena, sides, &names))
+        *VECTOR_ADD(arena, &differ.differences) = (struct difference){
+            true, GAINS(UNDECIDED), "*", "the wildcards are too tangled to be compared in full"};
+    address_list addresses = samples_of_addresses(arena, sides);
+    VECTOR_EACH (name, &names)
+        compare_name(&differ, *name, &addresses);
+    VECTOR_EACH (address, &addresses)
+        compare_address(&differ, address, &names);
+    for (int side = AFTER; side >= BEFORE; side--)
+        diff_settings(arena, subject_policy(&sides[side]), subject_policy(&sides[!side]),
+                      side == AFTER, &differ.differences);
+    table_free(&differ.seen, NULL);
+    table_free(&differ.quotas, NULL);
+    return differ.differences;
+}

@@ -1,0 +1,43 @@
+/*
+ * What one policy allows that another does not, and the reverse.
+ *
+ * A few hosts and ports stand for all (samples.h), and each is put to both policies. Where both let
+ * a connection in, a clause of one that the other provably covers is no change (clause.h). For any
+ * other clause, a request is sought on which the two differ (hunt.h). If none is found, a possible
+ * widening counts as one.
+ */
+#pragma once
+
+#include "review/samples.h"
+
+enum gain {
+    GAIN_REACHABLE,
+    GAIN_WRITABLE,
+    GAIN_UNINSPECTED,
+    GAIN_CREDENTIALED,
+    GAIN_LOOSER, /* in a limit, the detector or the like */
+    GAIN_UNDECIDED,
+    GAIN_COUNT,
+};
+#define GAINS(name) (1U << GAIN_##name)
+
+struct difference {
+    bool widens;           /* otherwise, it is what the old policy had over the new */
+    unsigned gains;        /* a bit each */
+    const char *subject;   /* a host pattern, a secret or a key */
+    const char *detail;    /* may be NULL */
+    const char *rule;      /* may be NULL */
+    struct sketch example; /* its text may be NULL */
+};
+typedef VECTOR(struct difference) difference_list;
+
+difference_list diff(struct arena *arena, const struct subject sides[SIDES]);
+
+const char *gain_name(enum gain gain);
+
+/* diff_settings.c: adds what `wider` has over `other` in all that is not about one host. */
+void diff_settings(struct arena *arena, const struct policy *wider, const struct policy *other,
+                   bool widens, difference_list *differences);
+
+/* The kind of limit in which `wider` allows more, or NULL. Either may be NULL. */
+const char *quota_excess(const struct quota *wider, const struct quota *other);

@@ -1,0 +1,36 @@
+/* One run of diff(). Private to review/. */
+#pragma once
+
+#include "review/diff.h"
+
+struct differ {
+    struct arena *arena;
+    const struct subject *sides;
+    difference_list differences;
+    struct table seen;   /* what has been reported, and the sets of rules that have been compared */
+    struct table quotas; /* for each rule's `limits`, the other policy's that took its place */
+    unsigned gainers;    /* the sides that have gained since this was cleared, a bit each */
+};
+
+/* One host and port, from the side of the policy that may allow more there. */
+struct comparison {
+    struct differ *differ;
+    struct arena *scratch;
+    const struct host *host;
+    uint16_t port;
+    struct sketch connection;
+    int side;
+    const struct subject *wider, *other;
+    const struct decision *ours, *theirs; /* about the connection */
+};
+
+/* Whether this is the first time that the differ meets these bytes. */
+bool differ_is_new(struct differ *differ, struct slice key);
+
+/* Copies the difference, unless one was reported that has the same cause. */
+void differ_report(const struct comparison *comparison, const struct rule *rule, const void *cause,
+                   struct difference difference);
+
+/* diff_requests.c. Returns whether it found a request that only the wider policy allows. */
+bool diff_requests(const struct comparison *comparison);
+void diff_secrets(const struct comparison *comparison);
