@@ -110,11 +110,18 @@ void exchange_answer(struct exchange *exchange, struct slice body)
     client->operations->end(client, &(http_fields){0});
 }
 
+/* The client's side stopped reading if the request had to wait, for an approval or a secret. */
+static void keep_body_here(struct exchange *exchange, enum body_fate fate)
+{
+    exchange->body = fate;
+    exchange_drained(exchange, SIDE_ORIGIN);
+}
+
 static void answer_failure(struct exchange *exchange)
 {
     struct record record = exchange_describe(exchange);
     if (answer_needs_whole_push(&record) && !exchange->ended[SIDE_CLIENT]) {
-        exchange->body = BODY_DISCARDED;
+        keep_body_here(exchange, BODY_DISCARDED);
         return;
     }
     struct http_message *response = &exchange->response;
@@ -156,7 +163,7 @@ void exchange_refuse(struct exchange *exchange, enum reason reason, const char *
 void exchange_hold_body(struct exchange *exchange)
 {
     struct leg *client = exchange->legs[SIDE_CLIENT];
-    exchange->body = BODY_HELD;
+    keep_body_here(exchange, BODY_HELD);
     if (exchange->continued ||
         !slice_is_caseless(http_get(&exchange->request.fields, "expect"), "100-continue"))
         return;

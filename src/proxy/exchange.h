@@ -51,7 +51,7 @@ struct exchange {
 
     /* What the rules judge. Until they have, they may need the start of the body to wait here. */
     struct intent intent;
-    enum { BODY_FORWARDED, BODY_HELD, BODY_DISCARDED } body;
+    enum body_fate { BODY_FORWARDED, BODY_HELD, BODY_DISCARDED } body;
     struct buffer held;
     struct question question;
     bool continued; /* the gateway itself told the client to go on */
