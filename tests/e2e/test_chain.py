@@ -201,9 +201,10 @@ def test_a_run_without_records_writes_nothing_and_a_sandbox_cannot_read_the_key(
     output(gate.run("true"))
     assert gate.record.read_text() == "" and not public_key(gate).exists()
     shutil.rmtree(gate.home / "state")
-    script = "getent ahostsv4 a.test; until [ -e ../state/log.pub ]; do sleep 0.01; done"
-    done = gate.run(f"{script}; cat ../state/private/log.key")
-    assert done.returncode and "PRIVATE" not in done.stdout
+    process = gate.start_run("getent ahostsv4 a.test; read go; cat ../state/private/log.key")
+    eventually(public_key(gate).exists)
+    assert "PRIVATE" in (gate.home / "state/private/log.key").read_text()
+    assert "PRIVATE" not in process.communicate("go\n", 20)[0] and process.returncode
     assert_sealed(gate)
 
 

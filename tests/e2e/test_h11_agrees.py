@@ -87,7 +87,8 @@ def read(role, data):
 def converse(relay, data):
     with relay.connect("a.test", 9000) as peer, contextlib.suppress(ConnectionResetError):
         peer.sendall(data)
-        peer.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(OSError):  # if it was reset already
+            peer.shutdown(socket.SHUT_WR)
         return read_to_end(peer)
     return b""
 

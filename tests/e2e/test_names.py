@@ -81,7 +81,7 @@ def test_an_edit_of_the_hosts_file_sends_nothing_to_the_other_origin(gate, origi
     pinned = f"{{allow: [a.test], hosts: {{a.test: {network.OTHER_ORIGIN}}}}}"
     assert gate.run(f"{fetch} --resolve a.test:443:{network.OTHER_ORIGIN}", policy=pinned).stdout
     assert origin.connections == [network.OTHER_ORIGIN]
-    assert len(gate.records(findings=["hosts_trick"])) == 1
+    assert gate.records(findings=["hosts_trick"]) == found
 
 
 def test_a_neighbour_on_the_same_address_stays_closed(gateway, origin):
