@@ -159,7 +159,7 @@ bool entry_read_all(struct record_reader *reader, const char *sandbox, entry_vis
                     void *context, struct error *error)
 {
     bool shows_progress = isatty(STDERR_FILENO);
-    size_t records = 0, skipped = 0;
+    size_t records = 0, skipped = 0, visited = 0;
     for (struct slice line; record_reader_next_line(reader, &line);) {
         SCOPED_ARENA arena = {0};
         struct entry entry;
@@ -173,8 +173,10 @@ bool entry_read_all(struct record_reader *reader, const char *sandbox, entry_vis
         records++;
         if (entry.unknown.size)
             record_reader_note_unknown(reader, entry.unknown);
-        if (!sandbox || slice_is(entry.sandbox, sandbox))
-            visit(context, &entry);
+        if (sandbox && !slice_is(entry.sandbox, sandbox))
+            continue;
+        visited++;
+        visit(context, &entry);
     }
     if (shows_progress && reader->line_number >= PROGRESS_LINES)
         file_write_all(STDERR_FILENO, SLICE("\033[K"));
@@ -184,6 +186,8 @@ bool entry_read_all(struct record_reader *reader, const char *sandbox, entry_vis
         say("warning: the last line of %s is unfinished; skipped", reader->path);
     if (reader->failure)
         return FAIL(error, "cannot read %s: %s", reader->path, strerror(reader->failure));
+    if (sandbox && records && !visited)
+        say("warning: %s has no record of a sandbox called `%s`", reader->path, sandbox);
     return records || !skipped || FAIL(error, "%s is not a record", reader->path);
 }
 

@@ -5,6 +5,8 @@ static const struct command COMMANDS[] = {
     {"diff", command_policy_diff, "say what a change allows, and what it takes away"},
     {"test", command_policy_test, "run the policy's own tests"},
     {"show", command_policy_show, "print the policy in effect, with each rule's origin"},
+    {"replay", command_policy_replay, "say how recorded traffic would fare under it"},
+    {"suggest", command_policy_suggest, "write the policy that recorded traffic needs"},
     {0},
 };
 

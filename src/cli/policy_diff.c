@@ -24,8 +24,10 @@ static void add_json(struct buffer *out, const struct difference *difference)
 static void add_text(struct buffer *out, const struct difference *difference)
 {
     SCOPED_BUFFER line = {0};
+    bool tightens = !difference->widens && difference->gains == GAINS(LOOSER);
     const char *separator = difference->widens ? "+ " : "- no longer ";
-    for (enum gain gain = 0; gain < GAIN_COUNT; gain++) {
+    buffer_add_text(&line, tightens ? "- tighter" : "");
+    for (enum gain gain = 0; !tightens && gain < GAIN_COUNT; gain++) {
         if (difference->gains & 1U << gain) {
             buffer_printf(&line, "%s%s", separator, gain_name(gain));
             separator = ", ";
@@ -33,7 +35,7 @@ static void add_text(struct buffer *out, const struct difference *difference)
     }
     buffer_printf(&line, ": %s", difference->subject);
     if (difference->detail)
-        buffer_printf(&line, ", %s", difference->detail);
+        buffer_printf(&line, tightens ? ", was: %s" : ", %s", difference->detail);
     if (difference->rule)
         buffer_printf(&line, " (%s)", difference->rule);
     encode_printable(out, buffer_slice(&line));

@@ -1,7 +1,10 @@
 #include "modes/run.h"
 
+#include <sys/wait.h>
+
 #include "base/file.h"
 #include "cli/cli.h"
+#include "cli/run_learn.h"
 #include "gateway/parent_lookup.h"
 #include "jail/job.h"
 
@@ -10,6 +13,7 @@ struct run_flags {
     const char *config, *name;
     struct run_config added;
     text_list published;
+    struct lesson lesson;
     struct run_options options;
 };
 
@@ -30,6 +34,8 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
          .values = &flags->added.keep_env},
         {"publish", 0, "PORT", "let the host reach this port; or [ADDRESS:]HOST_PORT:PORT",
          .values = &flags->published},
+        {"learn", 0, "FILE", "let public hosts through, and write the policy that it needed",
+         .value = &flags->lesson.path},
         {"log", 0, "FILE", "append the record here", .value = &flags->options.record_path},
         {"name", 0, "NAME", "the sandbox's name in the record", .value = &flags->name},
         {"control", 0, "SOCKET", "take grants and approvals here",
@@ -54,6 +60,7 @@ static bool parse(char **words, struct arena *arena, struct run_flags *flags, st
     VECTOR_EACH (text, &flags->published)
         if (!publication_parse(*text, VECTOR_ADD(arena, &flags->options.published)))
             return FAIL(error, "--publish takes PORT, HOST_PORT:PORT or ADDRESS:HOST_PORT:PORT");
+    flags->policy.learn = flags->lesson.path != NULL;
     if (!flags->name)
         flags->name = "run";
     const char *problem = sandbox_name_check(flags->name);
@@ -111,7 +118,16 @@ int command_run(char **words)
     bool ready =
         parse(words, &arena, &flags, &error) && gateway_open(&gateway, flags.config, &error) &&
         find_parent(gateway.config, &error) && (policy = load_policy(&gateway, &flags, &error));
-    int status = ready ? run_gateway(&gateway, policy, &flags.options) : 0;
+    if (ready && flags.lesson.path &&
+        !lesson_begin(&flags.lesson, policy, flags.options.record_path, &error)) {
+        policy_free(policy);
+        ready = false;
+    }
+    const char *record = NULL;
+    int status = ready ? run_gateway(&gateway, policy, &flags.options, &record) : 0;
+    if (ready && flags.lesson.path &&
+        !lesson_end(&flags.lesson, &gateway, record, flags.options.quiet) && !status)
+        status = W_EXITCODE(RUN_BAD_INPUT, 0);
     gateway_free(&gateway);
     return ready ? job_mirror_end(status) : cli_fail(&error, RUN_BAD_INPUT);
 }

@@ -214,7 +214,8 @@ static enum run_failure start(struct run *run, struct policy *policy, struct err
     return launch(run, error) ? 0 : RUN_NO_ISOLATION;
 }
 
-int run_gateway(struct gateway *gateway, struct policy *policy, const struct run_options *options)
+int run_gateway(struct gateway *gateway, struct policy *policy, const struct run_options *options,
+                const char **record)
 {
     struct run run = {gateway, options, .jail.link = -1, .enclosure = ENCLOSURE_NONE,
                       .start = {&run.supervisor}};
@@ -231,6 +232,7 @@ int run_gateway(struct gateway *gateway, struct policy *policy, const struct run
         if (!options->record_path && run.supervisor.journal)
             unlink(run.audit.file);
     } else {
+        *record = run.audit.file;
         process_release_input_and_output();
         loop_run();
     }

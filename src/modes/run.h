@@ -16,6 +16,7 @@ struct run_options {
 
 /*
  * Takes over `policy`. Returns a wait status: the command's, or an exit with a run_failure that it
- * has explained.
+ * has explained. If the command ran, `*record` is the path of its record.
  */
-int run_gateway(struct gateway *gateway, struct policy *policy, const struct run_options *options);
+int run_gateway(struct gateway *gateway, struct policy *policy, const struct run_options *options,
+                const char **record);

@@ -61,13 +61,24 @@ void yaml_add_inline(struct buffer *out, const json_t *value)
     }
 }
 
-static void end_line(struct buffer *out, const char *comment)
+/* YAML also ends a line at some characters beyond ASCII. */
+void yaml_add_comment(struct buffer *out, const char *text)
 {
-    if (comment) {
-        buffer_add_text(out, "  # ");
-        encode_printable(out, slice_of(comment));
+    buffer_add_text(out, "# ");
+    for (; *text; text++) {
+        if (*text >= ' ' && *text <= '~')
+            buffer_add_byte(out, *text);
+        else
+            buffer_printf(out, "\\x%02x", (unsigned char)*text);
     }
     buffer_add_byte(out, '\n');
+}
+
+static void end_line(struct buffer *out, const char *comment)
+{
+    buffer_add_text(out, comment ? "  " : "\n");
+    if (comment)
+        yaml_add_comment(out, comment);
 }
 
 static void add_entry(struct buffer *out, int depth, const char *key, const json_t *value,

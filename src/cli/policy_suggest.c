@@ -1,0 +1,51 @@
+#include "cli/policy.h"
+#include "review/suggest.h"
+#include "review/yaml.h"
+
+bool cli_suggest(struct suggestion *suggestion, struct record_reader *reader, const char *sandbox,
+                 bool json, struct buffer *out, struct error *error)
+{
+    bool made = entry_read_all(reader, sandbox, suggest_entry, suggestion, error) &&
+                (!suggestion->overflowed ||
+                 FAIL(error, "%s has more than %zu destinations; no list of them could be reviewed",
+                      reader->path, suggestion->destinations.count));
+    if (made && json)
+        json_add_line(out, suggest_as_json(suggestion));
+    else if (made)
+        suggest_as_yaml(out, suggestion);
+    suggest_free(suggestion);
+    return made;
+}
+
+int command_policy_suggest(char **words)
+{
+    SCOPED_DESK desk = {0};
+    struct suggestion suggestion = {&desk.gateway.guard};
+    const char *sandbox = NULL;
+    const struct flag table[] = {
+        DESK_FLAGS(&desk),
+        {"sandbox", 0, "NAME", "only this sandbox's records", .value = &sandbox},
+        {"denied", 0, NULL, "also allow what was refused for want of a rule",
+         .set = &suggestion.with_denied},
+        {"no-presets", 0, NULL, "write rules where a preset would fit",
+         .set = &suggestion.without_presets},
+        {0},
+    };
+    const struct syntax syntax = {
+        "policy suggest [FLAG]... LOG",
+        "Prints the tightest readable policy for a record, leaving out what raised a finding.",
+        "exitgate policy suggest audit.jsonl > policy.yaml",
+        table,
+    };
+    SCOPED_BUFFER out = {0};
+    struct record_reader reader;
+    struct error error;
+    if (!cli_read(&syntax, words, &desk.arena, &desk.operands, 1, 1))
+        return EXIT_USAGE;
+    if (!desk_open(&desk, &error))
+        return cli_fail(&error, EXIT_USAGE);
+    bool made = record_reader_open(&reader, desk.operands.items[0], &error) &&
+                cli_suggest(&suggestion, &reader, sandbox, desk.json, &out, &error);
+    record_reader_close(&reader);
+    return made ? desk_print(&out, EXIT_YES) : cli_fail(&error, EXIT_USAGE);
+}

@@ -1,0 +1,58 @@
+#include "cli/run_learn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/policy.h"
+
+bool lesson_begin(struct lesson *lesson, struct policy *policy, const char *record,
+                  struct error *error)
+{
+    struct stat status = {0};
+    if (record && stat(record, &status) == 0 && !S_ISREG(status.st_mode))
+        return FAIL(error, "--learn reads the record back, so --log has to be a plain file");
+    lesson->record_start = status.st_size;
+    lesson->fd = open(lesson->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (lesson->fd < 0 && errno == EEXIST)
+        return FAIL(error,
+                    "--learn: %s exists; name a new file, and compare the two with `policy diff`",
+                    lesson->path);
+    if (lesson->fd < 0)
+        return FAIL(error, "--learn: cannot make %s: %m", lesson->path);
+    *VECTOR_ADD(&policy->arena, &policy->named_files) = lesson->path;
+    return true;
+}
+
+static bool write_policy(const struct lesson *lesson, const struct gateway *gateway,
+                         const char *record, struct error *error)
+{
+    SCOPED_BUFFER yaml = {0};
+    struct record_reader reader;
+    bool written = record_reader_open(&reader, record, error) &&
+                   (lseek(reader.fd, lesson->record_start, SEEK_SET) >= 0 ||
+                    FAIL(error, "cannot read %s: %m", record)) &&
+                   cli_suggest(&(struct suggestion){&gateway->guard}, &reader, gateway->lone.name,
+                               false, &yaml, error) &&
+                   (file_write_all(lesson->fd, buffer_slice(&yaml)) ||
+                    FAIL(error, "cannot write %s: %m", lesson->path));
+    record_reader_close(&reader);
+    return written;
+}
+
+bool lesson_end(struct lesson *lesson, const struct gateway *gateway, const char *record,
+                bool quiet)
+{
+    struct error error;
+    bool written = record && write_policy(lesson, gateway, record, &error);
+    file_close(&lesson->fd);
+    if (!written)
+        unlink(lesson->path);
+    if (record && !written)
+        say("--learn: %s", error.text);
+    else if (written && !quiet)
+        say("wrote %s; read it, and see `exitgate policy lint %s`", lesson->path, lesson->path);
+    return written;
+}

@@ -1,0 +1,190 @@
+#include "review/replay.h"
+
+#include "rules/request.h"
+
+enum { GROUP_LIMIT = 10 * 1000, SHOWN_PATH_LIMIT = 200 };
+
+static bool lists(const slice_list *list, const char *word)
+{
+    VECTOR_EACH (item, list)
+        if (slice_is(*item, word))
+            return true;
+    return false;
+}
+
+/* A secret's scope is the one part of a policy that rules_decide() leaves to the broker. */
+static void judge_secrets(const struct policy *policy, const struct event *event,
+                          const struct entry *entry, struct decision *decision)
+{
+    VECTOR_EACH (secret, &policy->secrets)
+        if (secret->requests.count && !secret->injection.kind &&
+            lists(&entry->secrets, secret->name) &&
+            secret_config_names(secret, &event->host, event->query.port) &&
+            !request_is_listed(&secret->requests, &event->intent))
+            *decision = (struct decision){REASON_SECRET_SCOPE, &secret->rule};
+}
+
+static const char *find_lost_secret(struct arena *arena, const struct policy *policy,
+                                    const struct event *event, const struct entry *entry)
+{
+    VECTOR_EACH (name, &entry->secrets) {
+        bool kept = false;
+        VECTOR_EACH (secret, &policy->secrets)
+            kept |=
+                slice_is(*name, secret_config_shown_name(secret)) &&
+                secret_config_names(secret, &event->host, event->query.port) &&
+                (!secret->requests.count || request_is_listed(&secret->requests, &event->intent));
+        if (!kept)
+            return arena_printf(arena, "it would go without %.*s", SLICE_ARGS(*name));
+    }
+    return NULL;
+}
+
+static const char *find_doubt(const struct subject *subject, struct event *event,
+                              const struct entry *entry, const struct decision *decision)
+{
+    bool was_allowed = !reason_refuses(event->reason);
+    bool is_tunnel = !event->query.request && event->query.port && was_allowed && !entry->inspect;
+    if (decision->awaits_body)
+        return "its body was not read";
+    if (event->reason == REASON_SECRET_SCOPE && decision_allows(decision))
+        return "the record does not say which secret it asked for";
+    if (!decision->inspect || !(is_tunnel || event->query.request))
+        return NULL;
+    if (lists(&entry->findings, "state_changing_get") && !decision->writing_get &&
+        slice_contains(entry->query, SLICE("REDACTED")))
+        return "a value in its query was blanked";
+
+    bool is_whole = !is_tunnel && !entry->truncated && !entry->more_refs && !entry->override.size &&
+                    !slice_contains(event->request.target, SLICE("REDACTED"));
+    rule_list judges =
+        is_whole ? (rule_list){0}
+                 : rules_judging(subject->rules, &event->host, event->query.port, &event->arena);
+    VECTOR_EACH (rule, &judges) {
+        const struct request_limits *limits = (*rule)->limits;
+        if (!limits || (!(*rule)->deny && decision->rule && !decision->rule->limits))
+            continue;
+        const char *doubt = is_tunnel ? "it was a tunnel, and its requests went unseen"
+                                      : event_doubt(entry, limits);
+        if (doubt)
+            return doubt;
+    }
+    return NULL;
+}
+
+/* Use */
+
+/* A rule that limits requests is used only by a request, and a look-up uses no allow rule. */
+static void note_use(struct replay *replay, struct event *event, const struct decision *decision,
+                     bool doubted)
+{
+    const struct policy *policy = subject_policy(replay->subject);
+    if (!replay->used)
+        replay->used = arena_zeroed(&replay->arena, policy->rules.count + 1);
+    rule_list users = {(const struct rule **)&decision->rule, decision->rule != NULL};
+    if (doubted)
+        users =
+            rules_judging(replay->subject->rules, &event->host, event->query.port, &event->arena);
+    VECTOR_EACH (user, &users) {
+        const struct rule *rule = *user;
+        size_t index = ((uintptr_t)rule - (uintptr_t)policy->rules.items) / sizeof *rule;
+        bool counts = rule->deny || doubted || event->query.record_type ||
+                      (decision_allows(decision) && event->query.port &&
+                       (event->query.request || !rule->limits));
+        if (counts && index < policy->rules.count)
+            replay->used[index] = true;
+    }
+}
+
+rule_list replay_unused(struct replay *replay)
+{
+    const struct policy *policy = subject_policy(replay->subject);
+    rule_list unused = {0};
+    for (size_t first = 0, end = 0; first < policy->rules.count; first = end) {
+        const struct rule *rule = &policy->rules.items[first];
+        bool used = false;
+        do
+            used |= replay->used && replay->used[end];
+        while (++end < policy->rules.count && policy->rules.items[end].label == rule->label);
+        if (!used && rule->layer != LAYER_BASELINE)
+            *VECTOR_ADD(&replay->arena, &unused) = rule;
+    }
+    return unused;
+}
+
+/* Groups */
+
+static void describe(struct buffer *out, const struct event *event, const struct entry *entry)
+{
+    if (!event->query.port)
+        buffer_printf(out, "DNS %.*s ", SLICE_ARGS(entry->qtype));
+    if (event->query.request) {
+        buffer_add(out, slice_head(entry->method, SHOWN_PATH_LIMIT));
+        buffer_add_byte(out, ' ');
+    }
+    host_format(out, &event->host, event->query.port);
+    if (event->query.request)
+        buffer_add(out, slice_head(entry->path, SHOWN_PATH_LIMIT));
+}
+
+static void add_to_group(struct replay *replay, const struct event *event,
+                         const struct entry *entry, struct replayed fate)
+{
+    SCOPED_BUFFER key = {0};
+    describe(&key, event, entry);
+    size_t traffic_size = buffer_size(&key);
+    buffer_add_byte(&key, (char)fate.outcome);
+    buffer_add_text(&key, fate.why);
+    buffer_add_text(&key, fate.rule);
+    struct replayed *group = table_get(&replay->by_key, buffer_slice(&key));
+    if (!group && replay->groups.count == GROUP_LIMIT) {
+        replay->ungrouped += entry->count;
+        return;
+    }
+    if (!group) {
+        group = *VECTOR_ADD(&replay->arena, &replay->groups) =
+            ARENA_NEW(&replay->arena, struct replayed);
+        *group = fate;
+        group->traffic = arena_text(&replay->arena, slice_head(buffer_slice(&key), traffic_size));
+        group->why = arena_text(&replay->arena, slice_of(fate.why));
+        group->first_seq = entry->seq;
+        table_put(&replay->by_key, arena_copy(&replay->arena, buffer_slice(&key)), group);
+    }
+    group->count += entry->count;
+}
+
+void replay_entry(void *context, const struct entry *entry)
+{
+    struct replay *replay = context;
+    const struct policy *policy = subject_policy(replay->subject);
+    SCOPED_EVENT event = {0};
+    if (!event_read(&event, entry))
+        return;
+    struct decision decision = event_decide(&event, replay->subject);
+    const char *doubt = find_doubt(replay->subject, &event, entry, &decision);
+    note_use(replay, &event, &decision, doubt != NULL);
+    if (decision_allows(&decision) && event.query.request)
+        judge_secrets(policy, &event, entry, &decision);
+    bool allowed = decision_allows(&decision), was_allowed = !reason_refuses(event.reason);
+    const char *loss = allowed && event.query.request
+                           ? find_lost_secret(&event.arena, policy, &event, entry)
+                           : NULL;
+
+    struct replayed fate = {OUTCOME_SAME, .why = reason_facts(decision.reason)->word,
+                            .rule = decision_rule_label(&decision)};
+    if (doubt)
+        fate = (struct replayed){OUTCOME_UNJUDGED, .why = doubt, .rule = fate.rule};
+    else if (allowed != was_allowed)
+        fate.outcome = allowed ? OUTCOME_ALLOWED : OUTCOME_REFUSED;
+    else if (loss)
+        fate = (struct replayed){OUTCOME_UNLENT, .why = loss, .rule = fate.rule};
+    replay->counts[fate.outcome] += entry->count;
+    if (fate.outcome != OUTCOME_SAME)
+        add_to_group(replay, &event, entry, fate);
+}
+
+void replay_free(struct replay *replay)
+{
+    table_free(&replay->by_key, NULL);
+    arena_free(&replay->arena);
+}

@@ -1,0 +1,200 @@
+/* Gathers what a record shows of each destination. */
+#include "review/suggest.h"
+
+#include "http/url.h"
+#include "rules/request.h"
+
+enum { DESTINATION_LIMIT = 20 * 1000, LIST_LIMIT = 64, LEFT_OUT_LIMIT = 50, METHOD_LIMIT = 32 };
+
+static void compile_presets(struct suggestion *suggestion)
+{
+    struct error error;
+    suggestion->preset_names = policy_list_presets(&suggestion->arena);
+    VECTOR_EACH (name, &suggestion->preset_names) {
+        struct policy *policy =
+            policy_from_flags(&(struct policy_flags){.allow = {name, 1}}, &error);
+        *VECTOR_ADD(&suggestion->arena, &suggestion->presets) =
+            policy ? rules_compile(policy, &error) : NULL;
+    }
+}
+
+void suggest_free(struct suggestion *suggestion)
+{
+    VECTOR_EACH (rules, &suggestion->presets)
+        rules_free(*rules);
+    table_free(&suggestion->by_key, NULL);
+    arena_free(&suggestion->arena);
+}
+
+/* Returns false if the list is full. */
+static bool add_once(struct arena *arena, text_list *list, struct slice text, size_t limit)
+{
+    VECTOR_EACH (listed, list)
+        if (slice_is(text, *listed))
+            return true;
+    if (list->count >= limit)
+        return false;
+    *VECTOR_ADD(arena, list) = arena_text(arena, text);
+    return true;
+}
+
+static void leave_out(struct suggestion *suggestion, const struct event *event,
+                      const struct entry *entry, struct slice why)
+{
+    enum { SHOWN = 100 };
+    SCOPED_BUFFER line = {0};
+    buffer_printf(&line, "%.*s%s", SLICE_ARGS(slice_head(entry->method, SHOWN)),
+                  entry->method.size ? " " : "");
+    host_format(&line, &event->host, (uint16_t)entry->port);
+    buffer_printf(&line, "%.*s: %.*s", SLICE_ARGS(slice_head(entry->path, SHOWN)),
+                  SLICE_ARGS(slice_head(why, SHOWN)));
+    suggestion->more_left_out +=
+        !add_once(&suggestion->arena, &suggestion->left_out, buffer_slice(&line), LEFT_OUT_LIMIT);
+}
+
+static struct destination *destination_of(struct suggestion *suggestion, const struct event *event)
+{
+    SCOPED_BUFFER key = {0};
+    struct arena *arena = &suggestion->arena;
+    bool is_loopback = host_names_loopback(&event->host);
+    const char *host = is_loopback ? "localhost" : event->host.text;
+    buffer_add_number(&key, event->query.port, 2);
+    buffer_add_text(&key, host);
+    struct destination *destination = table_get(&suggestion->by_key, buffer_slice(&key));
+    suggestion->overflowed |= !destination && suggestion->destinations.count == DESTINATION_LIMIT;
+    if (destination || suggestion->overflowed)
+        return destination;
+    destination = *VECTOR_ADD(arena, &suggestion->destinations) =
+        ARENA_NEW(arena, struct destination);
+    *destination = (struct destination){arena_text(arena, slice_of(host)), event->query.port,
+                                        suggestion->without_presets ? 0 : UINT32_MAX,
+                                        .is_address = event->host.is_address || is_loopback};
+    table_put(&suggestion->by_key, arena_copy(arena, buffer_slice(&key)), destination);
+    return destination;
+}
+
+/* A preset that limits requests cannot be known to fit a tunnel. */
+static void try_presets(struct suggestion *suggestion, struct destination *destination,
+                        const struct event *event)
+{
+    if (!suggestion->presets.count)
+        compile_presets(suggestion);
+    uint32_t fitting = 0;
+    for (size_t i = 0; i < suggestion->presets.count; i++) {
+        if (!(destination->presets & 1U << i) || !suggestion->presets.items[i])
+            continue;
+        struct decision decision =
+            event_decide(event, &(struct subject){suggestion->presets.items[i], suggestion->guard});
+        if (decision_allows(&decision) && (event->query.request || !decision.rule->limits))
+            fitting |= 1U << i;
+    }
+    destination->presets = fitting;
+}
+
+/* Requests */
+
+static void add_habit(struct arena *arena, struct destination *destination, struct slice method,
+                      const struct intent *intent)
+{
+    struct habit *habit = NULL;
+    VECTOR_EACH (other, &destination->habits)
+        if (slice_equal(slice_of(other->method), method))
+            habit = other;
+    if (!habit &&
+        (destination->habits.count == METHOD_LIMIT || slice_is(method, "CONNECT") ||
+         strspn(arena_text(intent->arena, method), "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") < method.size)) {
+        destination->unlimited = true;
+        return;
+    }
+    if (!habit) {
+        habit = VECTOR_ADD(arena, &destination->habits);
+        habit->method = method.size ? arena_text(arena, method) : NULL;
+    }
+    outline_add(arena, &habit->paths, &intent->path);
+}
+
+/* A push whose refs were not all recorded may have been to any. */
+static bool add_git(struct arena *arena, struct destination *destination, const struct entry *entry,
+                    const struct git_request *git)
+{
+    SCOPED_BUFFER name = {0};
+    git_format_repository(&name, git);
+    if (!git->exact || !buffer_size(&name) || !is_plain_word(buffer_slice(&name), "-._~/"))
+        return false;
+    if (git->operation != GIT_PUSH)
+        return add_once(arena, &destination->fetches, buffer_slice(&name), LIST_LIMIT);
+    bool refs_known = git->refs.count && !entry->more_refs;
+    VECTOR_EACH (ref, &git->refs)
+        refs_known &= slice_starts_with(*ref, "refs/") && is_plain_word(*ref, "-._/+@=");
+    size_t size = buffer_size(&name);
+    for (size_t i = 0; refs_known && i < git->refs.count; i++) {
+        buffer_printf(&name, ":%.*s", SLICE_ARGS(git->refs.items[i]));
+        refs_known = add_once(arena, &destination->pushes, buffer_slice(&name), LIST_LIMIT / 2);
+        buffer_truncate(&name, size);
+    }
+    /* The bare name marks a request that any rule for a push there allows. */
+    buffer_add_text(&name, git->endpoint == GIT_RECEIVE_PACK && !refs_known ? ":*" : "");
+    return add_once(arena, &destination->pushes, buffer_slice(&name), LIST_LIMIT);
+}
+
+static void add_request(struct arena *arena, struct destination *destination,
+                        const struct event *event, const struct entry *entry)
+{
+    static const struct request_limits READ = {.read_only = true};
+    const struct intent *intent = &event->intent;
+    struct slice path = url_path(event->request.target);
+    VECTOR_EACH (secret, &entry->secrets)
+        if (is_variable_name(*secret))
+            add_once(arena, &destination->secrets, *secret, LIST_LIMIT);
+    /* The record does not say what a header overrode, nor where a cut path led. */
+    destination->unlimited |= entry->truncated || slice_starts_with(entry->override, "x-") ||
+                              !slice_starts_with(path, "/");
+    if (destination->unlimited || add_git(arena, destination, entry, &intent->git))
+        return;
+    if (intent->graphql == GRAPHQL_QUERY && intent_has_body(intent) && !intent->query.count &&
+        !intent->override && segments_are_plain(&intent->path) && is_plain_word(path, "-._/") &&
+        add_once(arena, &destination->endpoints, path, LIST_LIMIT))
+        return;
+    bool reads = !git_body_type(intent->git.endpoint) &&
+                 request_judge_allow(&READ, intent, (struct aspect){0}).reason == REASON_ALLOWED &&
+                 slice_among(entry->method, (const char *const[]){"GET", "HEAD", NULL});
+    add_habit(arena, destination, reads ? SLICE("") : entry->method, intent);
+    VECTOR_EACH (method, &intent->other_methods)
+        add_habit(arena, destination, method->size ? *method : SLICE("?"), intent);
+}
+
+void suggest_entry(void *context, const struct entry *entry)
+{
+    struct suggestion *suggestion = context;
+    SCOPED_EVENT event = {0};
+    bool is_event = event_read(&event, entry), was_refused = slice_is(entry->verdict, "deny");
+    if (entry->findings.count && !entry->noise && event.host.text[0])
+        leave_out(suggestion, &event, entry, entry->findings.items[0]);
+    if (!is_event || (entry->findings.count && !entry->noise))
+        return;
+    if (was_refused && (!suggestion->with_denied || event.reason == REASON_DENIED ||
+                        event.reason > REASON_UNLISTED_REF)) {
+        if (event.query.port)
+            leave_out(suggestion, &event, entry, entry->reason);
+        return;
+    }
+    /* A look-up is followed by a connection, and an inspected connection by its requests. */
+    if ((!event.query.port && !event.query.record_type) || (entry->inspect && !event.query.request))
+        return;
+
+    struct destination *destination = destination_of(suggestion, &event);
+    if (!destination)
+        return;
+    if (destination->presets)
+        try_presets(suggestion, destination, &event);
+    destination->serves |= event.query.record_type;
+    const struct address *address = event.query.address;
+    if (address && !destination->is_address &&
+        guard_classify(suggestion->guard, address) == ADDRESS_PRIVATE &&
+        destination->private.count < LIST_LIMIT && !address_listed(&destination->private, address))
+        *VECTOR_ADD(&suggestion->arena, &destination->private) = *address;
+    if (event.query.request)
+        add_request(&suggestion->arena, destination, &event, entry);
+    else if (event.query.port)
+        destination->unlimited = true;
+}

@@ -1,0 +1,205 @@
+/* Turns what was gathered into rules. */
+#include <stdlib.h>
+
+#include "review/suggest.h"
+#include "review/yaml.h"
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int by_host(const void *a, const void *b)
+{
+    const struct destination *first = *(struct destination *const *)a,
+                             *second = *(struct destination *const *)b;
+    int order = strcmp(first->host, second->host);
+    return order ? order : first->port - second->port;
+}
+
+static json_t *sorted(text_list texts)
+{
+    json_t *list = json_array();
+    if (texts.count)
+        qsort(texts.items, texts.count, sizeof *texts.items, by_text);
+    VECTOR_EACH (text, &texts)
+        json_array_append_new(list, json_of_slice(slice_of(*text)));
+    return list;
+}
+
+static void set_some(json_t *object, const char *key, text_list texts)
+{
+    if (texts.count)
+        json_object_set_new(object, key, sorted(texts));
+}
+
+static const char *pattern_of(struct arena *arena, const struct destination *destination)
+{
+    return arena_printf(arena, strchr(destination->host, ':') ? "[%s]:%u" : "%s:%u",
+                        destination->host, destination->port);
+}
+
+/* Requests */
+
+static bool is_below_another(const text_list *patterns, const char *pattern)
+{
+    VECTOR_EACH (other, patterns) {
+        size_t size = strlen(*other) - strlen("/**");
+        if (*other != pattern && slice_ends_with(slice_of(*other), "/**") &&
+            strncmp(*other, pattern, size) == 0 && (pattern[size] == '/' || !pattern[size]))
+            return true;
+    }
+    return false;
+}
+
+static text_list list_requests(struct arena *arena, const struct destination *destination,
+                               bool reads)
+{
+    text_list requests = {0};
+    VECTOR_EACH (habit, &destination->habits)
+        VECTOR_EACH (path, &habit->paths.patterns)
+            if (reads == !habit->method && !is_below_another(&habit->paths.patterns, *path))
+                *VECTOR_ADD(arena, &requests) =
+                    arena_printf(arena, "%s %s", reads ? "GET|HEAD" : habit->method, *path);
+    return requests;
+}
+
+/* `acme/app:*` needs no refs beside it, and the bare name is needed only where there are none. */
+static text_list list_pushes(struct arena *arena, const text_list *pushes)
+{
+    text_list kept = {0};
+    VECTOR_EACH (push, pushes) {
+        struct slice name, ref, other_name, other_ref;
+        slice_split(slice_of(*push), ':', &name, &ref);
+        bool needed = true;
+        VECTOR_EACH (other, pushes)
+            if (slice_split(slice_of(*other), ':', &other_name, &other_ref) && other != push &&
+                slice_equal(name, other_name))
+                needed &= ref.size && !slice_is(other_ref, "*");
+        if (needed)
+            *VECTOR_ADD(arena, &kept) = slice_is(ref, "*") ? arena_text(arena, name) : *push;
+    }
+    return kept;
+}
+
+static json_t *add_rule(struct arena *arena, json_t *rules, const struct destination *destination)
+{
+    json_t *rule = json_pack("{ss}", "host", pattern_of(arena, destination));
+    text_list private = {0};
+    VECTOR_EACH (address, &destination->private)
+        *VECTOR_ADD(arena, &private) = arena_printf(arena, "%s", address_format(address).text);
+    set_some(rule, "private", private);
+    json_array_append_new(rules, rule);
+    return rule;
+}
+
+static void add_rules(struct arena *arena, json_t *rules, const struct destination *destination)
+{
+    if (destination->unlimited) {
+        add_rule(arena, rules, destination);
+        return;
+    }
+    text_list reads = list_requests(arena, destination, true),
+              writes = list_requests(arena, destination, false);
+    if (reads.count) {
+        json_t *rule = add_rule(arena, rules, destination);
+        json_object_set_new(rule, "access", json_string("read"));
+        if (strcmp(reads.items[0], "GET|HEAD /**") != 0)
+            set_some(rule, "requests", reads);
+    }
+    VECTOR_EACH (endpoint, &destination->endpoints)
+        json_object_update_new(add_rule(arena, rules, destination),
+                               json_pack("{ss s[s] ss}", "access", "read", "requests",
+                                         arena_printf(arena, "POST %s", *endpoint), "graphql",
+                                         *endpoint));
+    if (writes.count)
+        set_some(add_rule(arena, rules, destination), "requests", writes);
+    if (destination->fetches.count || destination->pushes.count) {
+        json_t *git = json_object();
+        set_some(git, "fetch", destination->fetches);
+        set_some(git, "push", list_pushes(arena, &destination->pushes));
+        json_object_set_new(add_rule(arena, rules, destination), "git", git);
+    }
+}
+
+/* TXT and SRV need a rule that allows some port. This one allows the least that a rule can. */
+static void add_records(struct arena *arena, json_t *rules, const struct destination *destination)
+{
+    text_list types = {0};
+    if (destination->serves & SERVES_TXT)
+        *VECTOR_ADD(arena, &types) = "TXT";
+    if (destination->serves & SERVES_SRV)
+        *VECTOR_ADD(arena, &types) = "SRV";
+    if (destination->is_address)
+        return;
+    json_array_append_new(rules, json_pack("{ss so ss}", "host",
+                                           arena_printf(arena, "%s:1", destination->host), "dns",
+                                           sorted(types), "access", "read"));
+}
+
+/* The record has a secret's name, but not its source. */
+static void add_secrets(struct arena *arena, json_t *secrets, const struct destination *destination)
+{
+    VECTOR_EACH (name, &destination->secrets) {
+        if (!json_object_get(secrets, *name))
+            json_object_set_new(secrets, *name,
+                                json_pack("{s{ss} s[]}", "from", "env", *name, "hosts"));
+        json_array_append_new(json_object_get(json_object_get(secrets, *name), "hosts"),
+                              json_string(destination->port == 443
+                                              ? destination->host
+                                              : pattern_of(arena, destination)));
+    }
+}
+
+json_t *suggest_as_json(struct suggestion *suggestion)
+{
+    struct arena *arena = &suggestion->arena;
+    json_t *rules = json_array(), *secrets = json_object();
+    uint32_t chosen = 0;
+    if (suggestion->destinations.count)
+        qsort(suggestion->destinations.items, suggestion->destinations.count,
+              sizeof(struct destination *), by_host);
+    VECTOR_EACH (each, &suggestion->destinations) {
+        const struct destination *destination = *each;
+        if (!destination->port)
+            add_records(arena, rules, destination);
+        else if (!destination->presets)
+            add_rules(arena, rules, destination);
+        else if (!(destination->presets & chosen))
+            chosen |= destination->presets & -destination->presets;
+        add_secrets(arena, secrets, destination);
+    }
+    text_list presets = {0};
+    for (size_t i = 0; i < suggestion->preset_names.count; i++)
+        if (chosen & 1U << i)
+            *VECTOR_ADD(arena, &presets) = suggestion->preset_names.items[i] + 1;
+    return json_pack("{s{si so so so} so sI}", "policy", "version", 1, "extends", sorted(presets),
+                     "allow", rules, "secrets", secrets, "left_out", sorted(suggestion->left_out),
+                     "more_left_out", (json_int_t)suggestion->more_left_out);
+}
+
+void suggest_as_yaml(struct buffer *out, struct suggestion *suggestion)
+{
+    json_t *whole = suggest_as_json(suggestion), *item;
+    json_t *policy = json_object_get(whole, "policy"), *rules = json_object_get(policy, "allow");
+    json_t *presets = json_object_get(policy, "extends"),
+           *secrets = json_object_get(policy, "secrets");
+    const char *name;
+    size_t index;
+    buffer_add_text(
+        out, "# Suggested from recorded traffic. Read it before you rely on it.\nversion: 1\n");
+    if (json_array_size(presets))
+        yaml_add_entry(out, 0, "extends", presets, NULL);
+    buffer_add_text(out, json_array_size(rules) ? "allow:\n" : "");
+    json_array_foreach (rules, index, item)
+        yaml_add_item(out, item, NULL);
+    buffer_add_text(out, json_object_size(secrets) ? "secrets:\n" : "");
+    json_object_foreach (secrets, name, item)
+        yaml_add_entry(out, 1, name, item, "the record does not say where it comes from");
+    buffer_add_text(out, suggestion->left_out.count ? "\n# Left out:\n" : "");
+    VECTOR_EACH (line, &suggestion->left_out)
+        yaml_add_comment(out, *line);
+    if (suggestion->more_left_out)
+        buffer_printf(out, "# and %zu more\n", suggestion->more_left_out);
+    json_decref(whole);
+}
