@@ -45,6 +45,9 @@ node_reader policy_read_allow, policy_read_deny, policy_read_secrets, policy_rea
 MUST_CHECK bool policy_add_preset(struct policy *policy, const char *name,
                                   const struct place *named_at, struct error *error);
 
+/* Whether a stranger could come to own a host that the pattern matches. */
+bool secret_host_is_too_broad(const struct pattern *pattern);
+
 /* Reads the keys of a secret that say how it is used: in, inject, mask and so on. */
 MUST_CHECK bool policy_read_secret_use(struct arena *arena, const struct node *entry,
                                        struct secret_config *secret, struct error *error);

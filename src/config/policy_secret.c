@@ -36,8 +36,7 @@ bool secret_config_knows(const struct secret_config *secret, const struct host *
     return false;
 }
 
-/* Whether a stranger could come to own a host that the pattern matches. */
-static bool is_too_broad(const struct pattern *pattern)
+bool secret_host_is_too_broad(const struct pattern *pattern)
 {
     if (pattern->kind == PATTERN_RANGE)
         return pattern->range.prefix < 128;
@@ -57,7 +56,7 @@ static bool add_host(struct secret_draft *draft, const char *text, const struct 
     struct pattern *pattern = VECTOR_ADD(draft->arena, &draft->secret.hosts);
     if (!pattern_parse(draft->arena, text, place, PORTS_HTTPS, pattern, error))
         return false;
-    if (is_too_broad(pattern))
+    if (secret_host_is_too_broad(pattern))
         return FAIL_AT(error, place,
                        "`%s` is too broad for a secret: it is *, a public suffix or a range, "
                        "where anyone may own a host",
