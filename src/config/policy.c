@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "config/foreign.h"
 #include "config/policy_file.h"
 
 enum { FILE_LIMIT = 64 };
@@ -311,6 +312,9 @@ static bool read_file(struct policy *policy, struct policy_load *load, const cha
         buffer_add(yaml, reader_counted(load->replay, 4));
     else if (!file_read(path, CONFIG_FILE_LIMIT, yaml, error))
         return false;
+    bool may_be_foreign = !load->replay && load->kind == RECIPE_FILES && !load->file_count;
+    if (may_be_foreign && !foreign_replace(&policy->arena, path, yaml, &policy->notes, error))
+        return false;
     buffer_add_counted(&policy->recipe, buffer_slice(yaml), 4);
     policy_digest_add(policy, buffer_slice(yaml));
     return true;
@@ -342,8 +346,8 @@ static const struct policy_file *load_file(struct policy *policy, struct policy_
                                  .bit = (uint64_t)1 << load->file_count};
     load->file_count++;
     *VECTOR_ADD(&policy->arena, &policy->files) = arena_text(&policy->arena, slice_of(real_path));
-    const struct node *root = node_parse(&load->trees, arena_text(&policy->arena, slice_of(path)),
-                                         buffer_slice(&yaml), error);
+    const struct node *root = foreign_parse(
+        &load->trees, arena_text(&policy->arena, slice_of(path)), buffer_slice(&yaml), error);
     file->finished = root && read_keys(file, root, error);
     return file->finished ? file : NULL;
 }

@@ -114,6 +114,7 @@ struct policy {
     bool secretive;        /* explain: false */
     text_list files;       /* that it was read from */
     text_list named_files; /* the same by each path that led to one, links and all */
+    text_list notes;       /* on its translation, if its file was another tool's */
     uint32_t presets;      /* that it has, a bit each */
     char digest[17];       /* changes with any file or flag */
     struct buffer recipe;  /* all that it was made from, for policy_replay() */

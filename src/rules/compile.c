@@ -176,6 +176,8 @@ static bool weigh_limits(struct rules *rules, struct error *error)
 
 static bool build(struct rules *rules, struct error *error)
 {
+    VECTOR_EACH (note, &rules->policy->notes)
+        *VECTOR_ADD(&rules->arena, &rules->warnings) = *note;
     VECTOR_EACH (rule, &rules->policy->rules) {
         if (!check_rule(rule, error))
             return false;
