@@ -46,7 +46,7 @@ COUNT_LINES := -fprofile-instr-generate=/dev/null -fcoverage-mapping \
 LEAST_COVERAGE := 90
 
 .PHONY: all help packages-build packages-demo packages-test packages-lint packages-bench \
-	sanitized demo test test-unit test-end-to-end coverage lint format bench clean
+	sanitized demo test test-unit test-end-to-end test-release coverage lint format bench clean
 
 all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
@@ -91,7 +91,7 @@ sanitized: packages-test
 demo: all packages-demo ## show it at work, in a lab with no internet
 	@lab/enter $(PYTHON) -m lab.demo $(BUILD)/exitgate
 
-test: test-unit ## run every test, against the plain and the sanitized build
+test: test-unit ## run the unit and end-to-end tests under ASan and UBSan
 	@$(MAKE) test-end-to-end
 	@$(MAKE) coverage
 
@@ -102,12 +102,19 @@ test-unit: sanitized ## run the unit tests
 	@rm -rf $(SANITIZED)/profiles
 	EXITGATE_DATA=$(DATA) LLVM_PROFILE_FILE=$(SANITIZED)/profiles/unit.profraw $(SANITIZED)/unit-tests
 
-# Each build gets a lab of its own, so the two run side by side.
-test-end-to-end: all sanitized ## run the end-to-end tests
-	@$(MAKE) --output-sync=target end-to-end/$(BUILD) end-to-end/$(SANITIZED)
+test-end-to-end: sanitized ## run the end-to-end tests
+	@$(call IN_LABS,$(SANITIZED),not slow)
 
-end-to-end/%:
-	EXITGATE=$*/exitgate EXITGATE_DATA=$(DATA) lab/enter $(PYTHON) -m pytest $(PYTEST_FLAGS)
+test-release: all packages-test ## run them against the release build, the slow ones too
+	@$(call IN_LABS,$(BUILD),)
+
+# The tests spend much of their time waiting, so several labs share them out.
+LABS := 1 2 3 4
+IN_LABS = env MAKEFLAGS= make --jobs --keep-going --output-sync=target --no-print-directory \
+	$(LABS:%=in-lab/%) TESTED=$(1) MARKS='$(2)' DATA='$(DATA)' PYTHON='$(PYTHON)'
+in-lab/%:
+	EXITGATE=$(TESTED)/exitgate EXITGATE_DATA=$(DATA) EXITGATE_SHARE=$*/$(words $(LABS)) \
+		lab/enter $(PYTHON) -m pytest -m '$(MARKS)' $(PYTEST_FLAGS)
 
 lint: packages-lint $(patsubst %,tidy/%,$(filter %.c,$(C_FILES))) ## run every linter
 	clang-format --dry-run --Werror $(C_FILES)

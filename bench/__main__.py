@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from bench import crowd, report, scrubbing
+from bench import crowd, report, review, scrubbing
 from bench.peers import PEERS, Peer
 from bench.process import BenchError
 from bench.stage import Stage
@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--workload",
         action="append",
-        choices=[workload.name for _, workloads in CONTESTS for workload in workloads],
+        choices=[workload.name for _, workloads in CONTESTS for workload in workloads] + ["review"],
         help="may be repeated; default: all",
     )
     arguments = parser.parse_args()
@@ -83,6 +83,8 @@ def main() -> None:
                 results.update(measure(peers, workloads, arguments.rounds, arguments.seconds))
                 versions.update(peer.version() for peer in peers)
                 notes += (note for peer in peers for note in peer.notes())
+        if not chosen or "review" in chosen:
+            notes += review.measure(stage.build, folder)
 
     print("The proxy's own CPU, user and system, with every tunnel logged. Lower is better.")
     print(f"Proxies: {', '.join(sorted(versions))}")

@@ -182,8 +182,10 @@ bool entry_read_all(struct record_reader *reader, const char *sandbox, entry_vis
         file_write_all(STDERR_FILENO, SLICE("\033[K"));
     if (skipped > WARNING_LIMIT)
         say("warning: %zu more lines of %s were skipped", skipped - WARNING_LIMIT, reader->path);
-    if (record_reader_is_torn(reader))
+    if (record_reader_is_torn(reader)) {
         say("warning: the last line of %s is unfinished; skipped", reader->path);
+        skipped++;
+    }
     if (reader->failure)
         return FAIL(error, "cannot read %s: %s", reader->path, strerror(reader->failure));
     if (sandbox && records && !visited)

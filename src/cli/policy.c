@@ -7,6 +7,7 @@ static const struct command COMMANDS[] = {
     {"show", command_policy_show, "print the policy in effect, with each rule's origin"},
     {"replay", command_policy_replay, "say how recorded traffic would fare under it"},
     {"suggest", command_policy_suggest, "write the policy that recorded traffic needs"},
+    {"import", command_policy_import, "translate another tool's rules"},
     {0},
 };
 

@@ -1,8 +1,6 @@
-#include "cli/policy_import.h"
-
 #include "base/file.h"
 #include "base/json.h"
-#include "cli/cli.h"
+#include "cli/policy.h"
 #include "config/foreign.h"
 #include "rules/guard.h"
 

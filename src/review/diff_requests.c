@@ -139,8 +139,8 @@ static bool is_first_time(const struct comparison *comparison, const struct stan
 {
     SCOPED_BUFFER key = {0};
     buffer_add_long(&key, (intptr_t)comparison->theirs->rule);
-    buffer_add_byte(&key, (char)(comparison->side << 2 | comparison->ours->inspect << 1 |
-                                 (comparison->theirs->reason == REASON_PRIVATE_ADDRESS)));
+    buffer_add_byte(&key, (char)comparison->side);
+    buffer_add_byte(&key, (char)(comparison->theirs->reason == REASON_PRIVATE_ADDRESS));
     add_rules_to_key(&key, &ours->allows);
     add_rules_to_key(&key, &ours->denies);
     add_rules_to_key(&key, &theirs->allows);
@@ -173,8 +173,8 @@ bool diff_requests(const struct comparison *comparison)
     bool is_plain = ours.allows.count + theirs.allows.count <= 2 && !theirs.denies.count;
     if (is_plain && clauses_cover_all(&theirs.allows, &ours.allows))
         return false;
-    if (!is_first_time(comparison, &ours, &theirs))
-        return !decision_allows(comparison->theirs);
+    if (comparison->ours->inspect && !is_first_time(comparison, &ours, &theirs))
+        return false;
     VECTOR_EACH (allow, &ours.allows)
         if (!clauses_cover(&theirs.allows, allow) && !is_void(&ours, allow))
             *VECTOR_ADD(comparison->scratch, &doubts) = *allow;

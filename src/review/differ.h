@@ -31,6 +31,7 @@ bool differ_is_new(struct differ *differ, struct slice key);
 void differ_report(const struct comparison *comparison, const struct rule *rule, const void *cause,
                    struct difference difference);
 
-/* diff_requests.c. Returns whether it found a request that only the wider policy allows. */
+/* diff_requests.c. For a tunnel, it returns whether that carries a request which the other refuses.
+ */
 bool diff_requests(const struct comparison *comparison);
 void diff_secrets(const struct comparison *comparison);

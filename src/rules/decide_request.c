@@ -84,6 +84,11 @@ struct decision decide_request(const struct trial *trial, const rule_list *decid
 
     struct decision decision = ask_rules(
         trial, deciders, writes && to_writes != REACTION_OFF && to_writes != REACTION_FLAG);
+    /* To learn which refs a push needs, its record has to have them. */
+    const struct intent *intent = trial->query->request;
+    if (policy->unlisted == UNLISTED_LEARN && decision_allows(&decision) &&
+        intent->git.endpoint == GIT_RECEIVE_PACK && !intent->body_read)
+        return (struct decision){REASON_UNREADABLE_BODY, decision.rule, .awaits_body = true};
     decision.writing_get = writes != NULL;
     if (writes && to_writes != REACTION_OFF)
         raise_finding(trial, &decision, FINDING_STATE_CHANGING_GET, REASON_STATE_CHANGING_GET,

@@ -21,6 +21,13 @@ from harness import Clock, Harness, counting_in  # noqa: E402
 from http2 import Http2Origin  # noqa: E402
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """With $EXITGATE_SHARE as 2/3, this lab runs the second of every three tests."""
+    index, count = map(int, os.environ.get("EXITGATE_SHARE", "1/1").split("/"))
+    items[:] = items[index - 1 :: count]
+
+
 @pytest.fixture(autouse=True)
 def signals():
     """A test that hangs fails. And a background job's ignored SIGINT is not passed down."""
@@ -45,7 +52,7 @@ def counting_lines(base):
     kept = Path(os.environ["EXITGATE"]).with_name("profiles")
     for profile in profiles:
         kept.mkdir(exist_ok=True)
-        shutil.copy(profile, kept)
+        shutil.copy(profile, kept / f"{base.name}-{profile.name}")
 
 
 @pytest.fixture(scope="session")
@@ -131,7 +138,7 @@ def data():
     folder = os.environ.get("EXITGATE_DATA")
     if not folder or not Path(folder).is_dir():
         pytest.skip("there is no folder of reference data")
-    return Path(folder)
+    return Path(folder).resolve()
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ import pytest
 from gateways import start
 from harness import both_users
 
+pytestmark = pytest.mark.slow
+
 BLOCK = os.urandom(1 << 20)
 COUNT = 1024
 

@@ -370,6 +370,7 @@ def test_the_rules_load_and_hold_without_ipv6(host):
     assert box.ask(ORIGIN, 80) == f"gateway 4000 {ORIGIN}"
 
 
+@pytest.mark.slow
 def test_captives_beyond_one_transaction_load_without_real_root(host):
     limit = int(Path("/proc/sys/net/core/wmem_max").read_text())
     if limit > 8_000_000:

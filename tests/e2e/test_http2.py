@@ -378,6 +378,7 @@ def test_grpc_works_with_its_trailers(gate, world, inspected):
 
 
 @pytest.mark.parametrize("upstream", ["http2", ""], ids=["http2", "http1"])
+@pytest.mark.slow
 def test_h2load_completes_100000_requests_in_flat_memory(gate, world, upstream):
     start_nginx(gate, world, upstream)
     relay = start(gate, "transparent", POLICY)

@@ -95,9 +95,10 @@ def test_a_source_that_will_not_end_holds_nothing_up_and_is_not_quoted(gate):
 
 
 def counting_command(gate, lifetime, pause=0):
-    """A source whose every value is new, and which fails while the file `broken` exists."""
+    """A source whose every value is new, and which heeds the files `broken` and `held`."""
     runs = gate.write("../runs", "")
     script = f"""echo >>{runs}; sleep {pause}; test ! -e {gate.home}/broken || exit 3
+        while test -e {gate.home}/held; do sleep 0.02; done
         printf '{{"value": "value-number-%05d", "expires_in": {lifetime}}}' $(wc -l <{runs})"""
     return policy_for({"command": script}), lambda: len(runs.read_text())
 
@@ -112,13 +113,15 @@ def test_a_value_is_refreshed_ahead_of_its_expiry(gate, origin):
 
 
 def test_requests_that_find_it_expired_share_one_refresh_and_hold_up_no_others(gate, clock, origin):
-    policy, runs = counting_command(gate, 3600, pause=1)
+    policy, runs = counting_command(gate, 3600)
     relay = start(gate, "transparent", policy)
+    held = gate.write("../held", "")
     clock.advance(hours=2)
     with concurrent.futures.ThreadPoolExecutor(50) as pool:
         waiting = [pool.submit(spend, relay) for _ in range(50)]
         eventually(lambda: runs() == 2)
         assert relay.reaches("api.test") and not any(one.done() for one in waiting)
+        held.unlink()
         assert {one.result().status for one in waiting} == {200}
     assert [one.headers.get("x-api-key") for one in origin.requests].count(
         "value-number-00002"

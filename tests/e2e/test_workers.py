@@ -113,6 +113,7 @@ def test_a_dead_worker_is_replaced_and_only_its_connections_notice(gate, api, or
     output(gate.exitgate("log", "verify", gate.record))
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_shows_and_is_replaced(gate, api):
     serve(gate, api)
     stuck = api.workers()[0]
