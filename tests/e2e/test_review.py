@@ -206,7 +206,7 @@ def test_what_show_prints_means_the_same(gate):
         hosts: {d.test: [10.0.0.1, "fd00::1"]}
         secrets:
           A: {from: {env: A}, hosts: [c.test], in: [path, "json:a"], keep_cookies: true}
-          B: {from: {file: b}, hosts: [b.test], inject: {header: K, scheme: T}, exclusive: {user: u}}
+          B: {from: {file: b}, hosts: b.test, inject: {header: K, scheme: T}, exclusive: {user: u}}
         detect: {relay: block, dns_tunnel: "off"}
         limits: {requests: 5/s}
         run: {hide: [x], write: [.], keep_env: [K], nested: true}
