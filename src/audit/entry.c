@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json_scan.h"
 
@@ -10,7 +11,7 @@ enum { PROGRESS_LINES = 50000, WARNING_LIMIT = 10 };
 
 struct field {
     struct slice key;
-    enum { UNREAD, TEXT, LIST, NUMBER, TRUTH } kind;
+    enum { UNREAD, RAW, TEXT, LIST, NUMBER, TRUTH } kind;
     size_t offset;
 };
 
@@ -29,8 +30,8 @@ static const struct field FIELDS[] = {
     FIELD(seq, NUMBER),
     FIELD(time, TEXT),
     FIELD(sandbox, TEXT),
-    {KEY(labels)},
-    {KEY(policy)},
+    FIELD(labels, RAW),
+    FIELD(policy, TEXT),
     FIELD(type, TEXT),
     FIELD(verdict, TEXT),
     FIELD(reason, TEXT),
@@ -39,7 +40,7 @@ static const struct field FIELDS[] = {
     FIELD(host, TEXT),
     FIELD(port, NUMBER),
     FIELD(address, TEXT),
-    {KEY(protocol)},
+    FIELD(protocol, TEXT),
     FIELD(qtype, TEXT),
     FIELD(answers, LIST),
     FIELD(method, TEXT),
@@ -59,15 +60,15 @@ static const struct field FIELDS[] = {
     FIELD(findings, LIST),
     FIELD(detail, TEXT),
     {KEY(hint)},
-    {KEY(remedy)},
+    FIELD(remedy, TEXT),
     FIELD(inspect, TRUTH),
     {KEY(limit)},
     FIELD(learned, TRUTH),
     FIELD(noise, TRUTH),
     {KEY(lines)},
-    {KEY(other_sandbox)},
-    {KEY(action)},
-    {KEY(by)},
+    FIELD(other_sandbox, TEXT),
+    FIELD(action, TEXT),
+    FIELD(by, TEXT),
     {KEY(source)},
     {KEY(conn)},
     {KEY(client)},
@@ -76,7 +77,7 @@ static const struct field FIELDS[] = {
     FIELD(count, NUMBER),
     {KEY(key)},
     {KEY(sig)},
-    {KEY(chain)},
+    FIELD(chain, TEXT),
 };
 
 /* Looks from `*next` on, and leaves that after what it found. */
@@ -119,6 +120,9 @@ static bool take_member(void *context, struct slice key, struct slice value)
     }
     void *target = (char *)parse->entry + field->offset;
     switch (field->kind) {
+    case RAW:
+        *(struct slice *)target = value;
+        return true;
     case TEXT:
         return json_unquote(parse->arena, value, target);
     case LIST:
@@ -139,6 +143,27 @@ bool entry_parse(struct arena *arena, struct slice line, struct entry *entry)
     *entry = (struct entry){.count = 1};
     return json_scan_members(line, take_member, &(struct parse){arena, entry}) &&
            entry->type.size && entry->port <= UINT16_MAX;
+}
+
+bool entry_parse_time(struct slice text, int64_t *milliseconds)
+{
+    char copy[48] = "";
+    int64_t seconds;
+    if (!text.size || text.size >= sizeof copy)
+        return false;
+    memcpy(copy, text.data, text.size);
+    if (!clock_parse(copy, &seconds) || seconds < 0)
+        return false;
+    *milliseconds = seconds * 1000;
+    const char *digit = strchr(copy, '.');
+    for (int64_t unit = 100; digit && unit && ascii_is_digit(*++digit); unit /= 10)
+        *milliseconds += (*digit - '0') * unit;
+    return true;
+}
+
+bool entry_owns_bytes(const struct entry *entry)
+{
+    return !entry->method.size || slice_is(entry->via, "http");
 }
 
 /* Whole files */

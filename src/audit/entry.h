@@ -11,6 +11,8 @@
 struct entry {
     struct slice time, sandbox, type, verdict, reason, rule, via, host, address, qtype;
     struct slice method, path, query, override, upgrade, git, repository, graphql, detail;
+    struct slice policy, protocol, remedy, other_sandbox, action, by, chain;
+    struct slice labels; /* as JSON */
     slice_list refs, secrets, findings, answers;
     uint64_t seq, port, status, count, more_refs, bytes_out, bytes_in;
     bool inspect, body, truncated, noise, learned;
@@ -19,6 +21,12 @@ struct entry {
 
 /* False if the line is no record. Lists and unescaped text go into the arena. */
 MUST_CHECK bool entry_parse(struct arena *arena, struct slice line, struct entry *entry);
+
+/* Reads a time as a record has it, into milliseconds since 1970. */
+MUST_CHECK bool entry_parse_time(struct slice text, int64_t *milliseconds);
+
+/* Whether its bytes are counted nowhere else. A request's are also in its connection's `close`. */
+bool entry_owns_bytes(const struct entry *entry);
 
 /* The entry lasts for the call. */
 typedef void entry_visitor(void *context, const struct entry *entry);
