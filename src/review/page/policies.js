@@ -1,0 +1,187 @@
+// The sections about what may happen.
+
+// A policy that was named by itself stands for any sandbox.
+const isPolicyOf = (policy, name) =>
+  !policy.sandboxes.length || policy.sandboxes.some((one) => one.name === name);
+const wantedPolicies = () =>
+  report.policies.filter((policy) => !filter.sandbox || isPolicyOf(policy, filter.sandbox));
+
+const pairs = (object) => Object.entries(object ?? {});
+const labelsOf = (sandbox) =>
+  pairs(sandbox.labels).flatMap(([name, value]) =>
+    typeof value === "string" ? `${name}=${value}` : [],
+  );
+const settings = (object) => codes(pairs(object).map(([key, value]) => `${key}: ${value}`));
+const lines = (items) =>
+  items.filter(([, value]) => value?.length).map(([name, value]) => el("div", name, " ", value));
+
+const patternOf = (text) => [code(text), text === "*" && el("span.aside", " any name")];
+
+function scopeOf(rule, whole) {
+  const query = pairs(rule.query).map(([key, values]) => `${key}=${values.join("|")}`);
+  const limited = rule.access || rule.requests || rule.query || rule.git || rule.graphql;
+  return [
+    !limited && el("div", whole),
+    rule.access && el("div", rule.requests ? "Reads only, of" : "Reads only"),
+    rule.requests?.map((request) => el("div", code(request))),
+    lines([
+      ["Query", rule.query && (query.length ? codes(query) : "must be empty")],
+      ["Git fetch", codes(rule.git?.fetch ?? [])],
+      ["Git push", codes(rule.git?.push ?? [])],
+      ["GraphQL queries at", codes(rule.graphql ?? [])],
+      ["Private ranges", codes(rule.private ?? [])],
+      ["DNS records", codes(rule.dns ?? [])],
+      ["Limits", settings(rule.limits)],
+    ]),
+  ];
+}
+
+function secretsOf(rule) {
+  const bare = (pattern) => pattern.replace(/:443$/, "");
+  return rule.secrets.map(({ name, host }) =>
+    el(
+      "div",
+      tag(name, "secret"),
+      bare(host) !== bare(rule.host) &&
+        note("for ", code(host), rule.inspected === false && ", inspected"),
+    ),
+  );
+}
+
+function rulesOf({ policy, reach }) {
+  const allowed = policy.allow.map((rule, i) => ({ ...rule, ...reach[i], verdict: "allow" }));
+  const denied = policy.deny.map((rule) => ({ ...rule, secrets: [], verdict: "deny" }));
+  const isPreset = (rule) => rule.rule.startsWith("@");
+  const rules = [...allowed.sort((a, b) => isPreset(a) - isPreset(b)), ...denied];
+  const anything = (rule) => (rule.protocol ? "Anything, in any protocol" : "Anything");
+  const seen = new Map([
+    [true, "Inspected"],
+    [false, "Tunnelled"],
+  ]);
+  return table(
+    [
+      ["Rule", "verdict", (r) => (r.verdict === "deny" ? tag("Deny", "strong") : tag("Allow"))],
+      ["Destination", "host", (rule) => patternOf(rule.host)],
+      ["Covers", "wide", (rule) => scopeOf(rule, anything(rule))],
+      ["Secret", "origin", secretsOf],
+      ["Traffic", "word", (rule) => seen.get(rule.inspected)],
+      ["Written in", "origin", (rule) => code(rule.rule)],
+    ],
+    rules.filter((rule) => wantsPattern(rule.host) && wantsVerdict(rule.verdict)),
+    "It has no rules.",
+  );
+}
+
+function secretTable({ policy }) {
+  const secrets = pairs(policy.secrets).filter(([, one]) => one.hosts.some(wantsPattern));
+  const terms = (secret) => [
+    lines([
+      ["Only for", codes(secret.requests ?? [])],
+      ["Swapped in", codes(secret.in ?? [])],
+    ]),
+    !secret.requests && el("div", "Any request that is allowed"),
+    secret.inject && el("div", "Added to requests that have no credential"),
+    secret.sign && el("div", "Signs AWS requests"),
+    secret.exclusive && el("div", "Other accounts' credentials are refused"),
+  ];
+  const columns = [
+    ["Secret", "origin", ([name]) => tag(name, "secret")],
+    ["Sent only to", "host", ([, secret]) => secret.hosts.map((host) => el("div", code(host)))],
+    ["Terms", "wide", ([, secret]) => terms(secret)],
+    ["Source", "source", ([, secret]) => settings(secret.from)],
+    ["Written in", "origin", ([, secret]) => code(secret.rule)],
+  ];
+  return secrets.length > 0 && table(columns, secrets);
+}
+
+function policyCard(one) {
+  const { policy } = one;
+  const unlisted = {
+    deny: "Refused",
+    ask: el("strong", "Held until an operator decides"),
+    learn: el("strong", "Allowed and recorded: the policy is learning"),
+  };
+  const { known_writes: writes, known_reads: reads, ...reactions } = policy.detect ?? {};
+  const known = (rules) => rules?.map((rule) => el("div", code(rule.host), scopeOf(rule)));
+  const sandboxes = one.sandboxes.filter((sandbox) => wantsSandbox(sandbox.name));
+  const names = sandboxes.map((sandbox) => sandbox.name);
+  const title = names.length > 4 ? counted(names.length, "sandbox", "sandboxes") : names.join(", ");
+  const who = (sandbox) =>
+    el(
+      "div",
+      sandboxes.length > 1 && [el("b", sandbox.name), " "],
+      codes(sandbox.identity),
+      labelsOf(sandbox).length > 0 && el("span.aside", ", labelled ", codes(labelsOf(sandbox))),
+    );
+  const pins = pairs(policy.hosts).map(([name, addresses]) => `${name}: ${addresses.join(" ")}`);
+  return el(
+    "article",
+    el(
+      "header",
+      el("h3", title || one.file),
+      facts([
+        ["Policy", [code(one.file), ", digest ", code(one.digest)]],
+        ["Known by", sandboxes.length && sandboxes.map(who)],
+        ["Unlisted hosts", unlisted[policy.unlisted]],
+        ["Limits", policy.limits && settings(policy.limits)],
+        ["Pinned names", pins.length && codes(pins)],
+        ["On a finding", pairs(reactions).length && settings(reactions)],
+        ["Known writes", known(writes)],
+        ["Known reads", known(reads)],
+        ...pairs(policy.run).map(([key, value]) => [
+          `run.${key}`,
+          codes([value].flat().map(String)),
+        ]),
+      ]),
+    ),
+    rulesOf(one),
+    secretTable(one),
+  );
+}
+
+function accessSection() {
+  const none = filter.sandbox ? "The gateway file does not list this sandbox." : "No sandboxes.";
+  const cards = wantedPolicies().map(policyCard);
+  return cards.length ? cards : el("p.empty", none);
+}
+
+const SEVERITIES = { high: "strong", medium: "firm", low: "plain" };
+
+function wantedWarnings() {
+  const rank = (one) => Boolean(one.accepted) * 3 + Object.keys(SEVERITIES).indexOf(one.severity);
+  return wantedPolicies()
+    .flatMap((policy) => policy.lint.map((warning) => ({ ...warning, policy })))
+    .filter(
+      ({ subject, policy }) =>
+        wantsPattern(subject ?? "") || policy.policy.secrets[subject]?.hosts?.some(wantsPattern),
+    )
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+function warningSection() {
+  const capital = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (c) => c.toUpperCase());
+  const prose = (text) =>
+    capital(text ?? "")
+      .split("`")
+      .map((part, i) => (i % 2 ? code(part) : part));
+  const severity = (one) =>
+    one.accepted
+      ? [tag("Accepted", "faint"), note(one.severity)]
+      : tag(capital(one.severity), SEVERITIES[one.severity]);
+  const answer = (one) =>
+    note(el("b", one.accepted ? "Accepted: " : "Remedy: "), prose(one.accepted ?? one.remedy));
+  const where = (one) => [
+    code(one.rule),
+    !one.rule?.startsWith(one.policy.file) && note("in ", one.policy.file),
+  ];
+  return table(
+    [
+      ["Severity", "severity", severity],
+      ["About", "host", (one) => [patternOf(one.subject), note(one.warning)]],
+      ["Risk", "wide", (one) => [prose(one.message), answer(one)]],
+      ["Written in", "origin", where],
+    ],
+    wantedWarnings(),
+    "The linter has no warnings.",
+  );
+}

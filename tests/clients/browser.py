@@ -1,0 +1,88 @@
+"""Headless Chromium, driven by its DevTools protocol over a pair of pipes."""
+
+import json
+import subprocess
+
+FLAGS = """
+    --headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking
+    --remote-debugging-pipe
+"""
+
+
+class Browser:
+    def __init__(self, folder):
+        # It reads commands from descriptor 3, and answers on 4.
+        script = 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
+        self.process = subprocess.Popen(
+            ["sh", "-c", script, "sh", *FLAGS.split(), f"--user-data-dir={folder}", "about:blank"],
+            env={"PATH": "/usr/bin:/bin", "HOME": str(folder)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self.unread, self.events, self.session = b"", [], {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.call(f"{domain}.enable")
+
+    def _receive(self):
+        while b"\0" not in self.unread:
+            more = self.process.stdout.read1()
+            assert more, "Chromium has ended"
+            self.unread += more
+        text, self.unread = self.unread.split(b"\0", 1)
+        message = json.loads(text)
+        if "method" in message:
+            self.events.append(message)
+        return message
+
+    def call(self, method, **params):
+        command = {"id": 1, "method": method, "params": params, **self.session}
+        self.process.stdin.write(json.dumps(command).encode() + b"\0")
+        self.process.stdin.flush()
+        while "id" not in (message := self._receive()):
+            pass
+        assert "result" in message, message
+        return message["result"]
+
+    def seen(self, method):
+        return [event["params"] for event in self.events if event["method"] == method]
+
+    def open(self, path):
+        self.events.clear()
+        self.call("Page.navigate", url=path.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self._receive()
+
+    def evaluate(self, expression):
+        answer = self.call(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def texts(self, selector):
+        """As a reader sees them."""
+        found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        return self.evaluate(f"{found}.map(node => node.innerText ?? node.textContent)")
+
+    def enter(self, name, value):
+        self.evaluate(
+            f"""{{
+                const field = document.forms[0].elements.{name};
+                field.value = {json.dumps(value)};
+                field.dispatchEvent(new Event("input", {{bubbles: true}}));
+            }}"""
+        )
+
+    def click(self, selector):
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
+
+    def complaints(self):
+        """Exceptions, and what the Content-Security-Policy stopped."""
+        return self.seen("Runtime.exceptionThrown") + self.seen("Log.entryAdded")
+
+    def close(self):
+        self.session = {}
+        self.call("Browser.close")
+        self.process.communicate(timeout=20)
