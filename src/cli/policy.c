@@ -8,6 +8,7 @@ static const struct command COMMANDS[] = {
     {"replay", command_policy_replay, "say how recorded traffic would fare under it"},
     {"suggest", command_policy_suggest, "write the policy that recorded traffic needs"},
     {"import", command_policy_import, "translate another tool's rules"},
+    {"report", command_policy_report, "write a page about policies and their traffic"},
     {0},
 };
 
