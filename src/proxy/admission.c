@@ -232,7 +232,7 @@ static void decide(struct exchange *exchange)
         return;
     if (exchange->decision.awaits_body) {
         exchange_hold_body(exchange);
-        if (!intent_has_body(&exchange->intent))
+        if (!intent_has_body(&exchange->intent) || exchange->ended[SIDE_CLIENT])
             admission_read_body(exchange, true);
     } else if (decision_allows(&exchange->decision)) {
         admit(exchange);

@@ -57,14 +57,12 @@ def test_each_named_place_is_swapped_and_escaped_and_no_other(gate, origin, via,
     assert "0123456789" not in gate.record.read_text()
 
 
-def test_a_body_too_large_to_hold_streams_unswapped(gate, origin):
-    relay, mask = open_relay(gate, "in: ['json:token']")
-    body = json.dumps({"token": mask, "rest": "x" * (17 << 20)}).encode()
-    chunks = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
-    with relay.https("api.test") as client:
-        client.request("POST", "/", JSON, body)
-        client.request("POST", "/", {**JSON, "Transfer-Encoding": "chunked"}, chunks)
-    assert [one.body == body for one in origin.requests] == [True, True]
+@pytest.mark.parametrize("speaks", ["https", "http2"])
+def test_a_body_that_came_while_its_secret_was_fetched_is_swapped(gate, origin, speaks):
+    relay, mask = open_relay(gate, "in: ['form:secret']", via="connect")
+    with getattr(relay, speaks)("api.test") as client:
+        assert client.request("POST", "/", FORM, f"secret={mask}".encode()).status == 200
+    assert origin.requests[0].body.decode() == f"secret={TOKEN}"
 
 
 @pytest.mark.parametrize(
