@@ -1,6 +1,7 @@
 /*
- * Preloaded into a gateway, this adds the seconds in a shared file to every clock. libfaketime
- * will not do: it consults the environment and opens files, and a worker can do neither.
+ * Preloaded into a gateway, this adds the seconds in a shared file to every clock, and can stop
+ * them. libfaketime will not do: it consults the environment and opens files, and a worker can do
+ * neither.
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -10,14 +11,19 @@
 #include <time.h>
 #include <unistd.h>
 
-static const volatile int64_t *offset;
+enum { CLOCK_COUNT = 8, NANOSECONDS = 1000000000 };
 
-__attribute__((constructor)) static void map_offset(void)
+static const volatile struct {
+    int64_t offset;
+    int64_t stopped_at[CLOCK_COUNT]; /* in nanoseconds, or 0 for one that runs */
+} * shared;
+
+__attribute__((constructor)) static void map_file(void)
 {
     const char *path = getenv("CLOCK_OFFSET_FILE");
     int fd = path ? open(path, O_RDONLY) : -1;
-    offset = mmap(NULL, sizeof *offset, PROT_READ, MAP_SHARED, fd, 0);
-    if (offset == MAP_FAILED)
+    shared = mmap(NULL, sizeof *shared, PROT_READ, MAP_SHARED, fd, 0);
+    if (shared == MAP_FAILED)
         abort();
     close(fd);
 }
@@ -25,7 +31,10 @@ __attribute__((constructor)) static void map_offset(void)
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int result = (int)syscall(SYS_clock_gettime, clock, now);
-    now->tv_sec += offset ? *offset : 0;
+    int64_t stopped = shared && clock >= 0 && clock < CLOCK_COUNT ? shared->stopped_at[clock] : 0;
+    if (stopped)
+        *now = (struct timespec){stopped / NANOSECONDS, stopped % NANOSECONDS};
+    now->tv_sec += shared ? shared->offset : 0;
     return result;
 }
 

@@ -196,13 +196,15 @@ def output(done):
 class Clock:
     """Moves every clock of the programs that the harness starts from now on."""
 
+    IDS = range(8)
+
     def __init__(self, gate):
         library = gate.home / "clock.so"
         source = Path(__file__).with_name("clock.c")
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
         self.seconds = 0
         self.file = gate.home / "clock"
-        self.file.write_bytes(bytes(8))
+        self.file.write_bytes(bytes(8 + 8 * len(self.IDS)))
         gate.environment.update(LD_PRELOAD=str(library), CLOCK_OFFSET_FILE=str(self.file))
         gate.environment["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
 
@@ -210,3 +212,15 @@ class Clock:
         self.seconds += int(datetime.timedelta(**span).total_seconds())
         with self.file.open("r+b") as file:
             file.write(struct.pack("q", self.seconds))
+
+    def stop(self):
+        """From now on only advance() moves them, however slow the machine is."""
+        self._stop_at(map(time.clock_gettime_ns, self.IDS))
+
+    def resume(self):
+        self._stop_at(0 for _ in self.IDS)
+
+    def _stop_at(self, moments):
+        with self.file.open("r+b") as file:
+            file.seek(8)
+            file.write(b"".join(struct.pack("q", moment) for moment in moments))
