@@ -13,9 +13,10 @@ import pytest
 from lab.server import Server
 from lab.world import World
 
-pytest.register_assert_rewrite("control", "gateways", "harness", "http2", "wire")
+pytest.register_assert_rewrite("control", "edges", "gateways", "harness", "http2", "wire")
 
 from control import Api  # noqa: E402
+from edges import memory_cap  # noqa: E402
 from gateways import PATHS, start  # noqa: E402
 from harness import Clock, Harness, counting_in  # noqa: E402
 from http2 import Http2Origin  # noqa: E402
@@ -144,3 +145,9 @@ def data():
 @pytest.fixture
 def clock(gate):
     return Clock(gate)
+
+
+@pytest.fixture
+def capped(gate):
+    with memory_cap(gate):
+        yield

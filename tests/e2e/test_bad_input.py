@@ -92,18 +92,6 @@ def test_a_hello_may_come_in_pieces_but_not_malformed(gate, gateway):
     assert "malformed" in gate.recorded(reason="bad_request")["detail"]
 
 
-def test_stalled_clients_are_dropped_while_others_are_served(gate, proxy):
-    stalled = [proxy.door() for _ in range(4)] + [proxy.connect("a.test", 443)]
-    openings = [b"", b"CONNECT a.te", b"\x05\x02", b"GET http://a.test/ HT", b"\x16\x03\x01\x02"]
-    for peer, data in zip(stalled, openings):
-        peer.sendall(data)
-    assert proxy.reaches("a.test")
-    for peer in stalled:
-        with peer, contextlib.suppress(ConnectionResetError):
-            read_to_end(peer)
-    eventually(lambda: sum(r.get("count", 1) for r in gate.records(reason="client_timeout")) == 5)
-
-
 def test_damaged_openings_never_stop_the_gateway(gateway, origin):
     relay = gateway("{allow: [a.test], inspect: all}")
     chance = random.Random(2)

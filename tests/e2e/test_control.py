@@ -230,11 +230,6 @@ def test_events_follow_the_record(gate, daemon, api):
     assert first == [gate.records()[0], gate.recorded(sandbox="b"), gate.recorded(verdict="deny")]
 
 
-def test_a_large_policy_reaches_the_worker(gate, daemon, api):
-    api.add("a", source="127.0.0.7", policy={"allow": [f"h{n}.test" for n in range(30000)]})
-    assert fetch(gate, "127.0.0.7", "h29999.test") and not fetch(gate, "127.0.0.7", "h30000.test")
-
-
 # Passwords
 
 

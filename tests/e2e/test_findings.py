@@ -131,11 +131,6 @@ def test_a_change_of_the_hosts_file_is_reported_with_its_lines(gate, script, use
     assert (finding["host"], finding["address"]) == ("x.test", FORBIDDEN) and line in done.stderr
 
 
-def test_a_line_cannot_hide_behind_padding(gate):
-    gate.run(f"(yes '#' | head -c 5000000; echo {FORBIDDEN} x.test) >new; cat new >>/etc/hosts")
-    assert any("too large" in one["detail"] for one in findings(gate))
-
-
 def test_serve_watches_a_sandboxs_hosts_file(gate):
     hosts = gate.write("../hosts", "127.0.0.1 localhost\n")
     gate.write("../policy.yaml", "")

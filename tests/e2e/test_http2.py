@@ -277,13 +277,6 @@ def test_a_malformed_request_is_refused_alone(gate, relay, origin, fields):
     assert gate.recorded(type="request", reason="bad_request")
 
 
-def test_a_head_that_unpacks_to_over_64_kib_is_refused(relay, origin):
-    with relay.http2("a.test") as client:
-        assert client.open(headers=[("x-big", "v" * 3000)] * 30).response().status == 431
-        assert client.open(headers=[("x-big", "v" * 3000)] * 20).response().status == 200
-    assert len(origin.requests) == 1
-
-
 def test_a_flood_of_resets_ends_that_connection_only(relay, origin):
     with relay.http2("a.test") as client:
         with client.acting() as engine:
@@ -310,28 +303,6 @@ def test_a_websocket_goes_upstream_by_http_1_1(relay, world, origin):
     with relay.https("a.test") as client:
         client.send("GET", "/", {"Upgrade": "websocket", "Connection": "Upgrade"})
         assert client.head().status == 101
-
-
-@pytest.mark.parametrize("client_speaks", ["https", "http2"])
-def test_a_slow_answer_has_no_time_limit(gate, clock, origin2, client_speaks):
-    relay = start(gate, "transparent", POLICY)
-
-    def wait(minutes):
-        clock.advance(minutes=minutes)
-        relay.resolve("a.test")  # The loop looks at the clock when it wakes.
-        time.sleep(0.05)
-
-    def think(stream):
-        wait(10)
-        stream.send_fields({":status": 200})
-        for _ in range(6):
-            stream.send(b"word ")
-            wait(10)
-        stream.send(b"", True)
-
-    origin2.handlers["/"] = think
-    with getattr(relay, client_speaks)("a.test", PORT) as client:
-        assert client.get().text == "word " * 6
 
 
 GRPC_CLIENT = """

@@ -223,8 +223,6 @@ def test_a_held_body_is_asked_for_and_arrives_unchanged(gate, origin):
         assert origin.requests[0].body == packed
 
         assert "it is empty" in client.request("POST", "/a/git-upload-pack", FETCH).text
-        bomb = gzip.compress(b"0000" * (5 << 20))
-        assert "16 MiB" in client.request("POST", "/a/git-upload-pack", fields, bomb).text
     assert len(origin.requests) == 1
 
 
@@ -252,13 +250,6 @@ def test_check_knows_which_ports_a_request_deny_cannot_see(gate, gateway, port, 
     assert gate.check(policy, "DELETE", f"https://a.test:{port}/")["verdict"] == verdict
     with gateway(policy).https("a.test", port) as client:
         assert client.request("DELETE").status == (200 if verdict == "allow" else 403)
-
-
-def test_a_body_that_is_too_large_to_check_is_refused(gate, origin):
-    with start(gate, "transparent", POLICY).https("graph.test") as client:
-        body = graphql("{a}", variables="x" * (17 << 20)).encode()
-        assert "larger than 16 MiB" in client.request("POST", "/graphql", JSON, body).text
-    assert not origin.requests
 
 
 def test_a_tunnel_to_a_sibling_cannot_carry_a_limited_hosts_requests(gate, origin):

@@ -1,0 +1,222 @@
+"""The rows of docs/limits.md on files and the control API."""
+
+import contextlib
+import json
+import socket
+
+from edges import (
+    assert_lasts,
+    edge,
+    has_news,
+    padded,
+    proxy,
+    settle,
+    settle_supervisor,
+    unix_client,
+)
+from harness import eventually
+from wire import Client
+
+
+def complaint(gate, policy):
+    """Of `check`. It is empty if the policy loads and allows a.test."""
+    path = gate.work / "policy.yaml"
+    path.write_bytes(policy if isinstance(policy, bytes) else policy.encode())
+    done = gate.exitgate("check", "-c", gate.config(), "-p", path, "a.test:443")
+    assert (done.returncode == 0) == (not done.stderr), done
+    return done.stderr
+
+
+@edge("A policy or gateway file")
+def test_a_file_may_be_only_so_large(gate, limit):
+    assert not complaint(gate, padded("allow: [a.test] #@", limit))
+    assert "is larger than" in complaint(gate, padded("allow: [a.test] #@", limit + 1))
+
+
+@edge("Values in a file, keys and lists included")
+def test_a_file_may_have_only_so_many_values(gate, limit):
+    """The place in the complaint shows that all before the last one were taken."""
+    text = complaint(gate, "deny:\n" + "- []\n" * (limit + 1 - len(["map", "key", "list"])))
+    assert f"policy.yaml:{limit - 1}:3: the file is too deep or has too many values" in text
+
+
+@edge("Values in a file, keys and lists included")
+def test_a_long_block_list_reaches_the_worker(gate, limit):
+    names = [f"h{number}.a.test" for number in range(limit // 20)]
+    relay = proxy(gate, json.dumps({"allow": ["*.a.test"], "deny": names}))
+    assert relay.reaches("b.a.test") and not relay.reaches(names[-1])
+
+
+@edge("Depth of a file")
+def test_a_file_may_be_only_so_deep(gate, limit):
+    """No key takes that much, so at the edge the complaint is about the meaning."""
+    assert "expected" in complaint(gate, "allow: " + "[" * limit + "]" * limit)
+    assert "too deep" in complaint(gate, "allow: " + "[" * (limit + 1) + "]" * (limit + 1))
+
+
+@edge("Files in a policy")
+def test_a_policy_may_have_only_so_many_files(gate, limit):
+    files = [gate.write(f"{number}.yaml", "allow: [a.test]").name for number in range(limit)]
+    assert not complaint(gate, json.dumps({"extends": files[1:]}))
+    assert f"at most {limit} files" in complaint(gate, json.dumps({"extends": files}))
+
+
+@edge("A rule's `hint`")
+def test_a_hint_may_be_only_so_long(gate, limit):
+    policy = "allow: [{host: a.test, hint: %s}]"
+    assert not complaint(gate, policy % ("x" * limit))
+    assert f"at most {limit} bytes" in complaint(gate, policy % ("x" * (limit + 1)))
+
+
+@edge("A span of time in a file")
+def test_a_time_may_be_only_so_long(gate, limit):
+    assert not complaint(gate, f"{{allow: a.test, ask_timeout: {limit}s}}")
+    assert "expected a time" in complaint(gate, f"{{allow: a.test, ask_timeout: {limit + 1}s}}")
+
+
+@edge("`workers`")
+def test_there_may_be_only_so_many_workers(gate, api, limit):
+    gate.settings.update(workers=limit + 1, listen={"proxy": "127.0.0.1:3128"})
+    assert f"from 1 to {limit}" in complaint(gate, "allow: a.test")
+    gate.settings["workers"] = limit
+    gate.serve()
+    assert len(set(api.workers())) == limit
+
+
+def assert_starts_up_to(gate, path, pem, size):
+    path.write_bytes(pem.ljust(size + 1, b"\n"))
+    gate.settings.pop("sandboxes", None)
+    done = gate.exitgate("serve", "-c", gate.config(), "-p", gate.write("p.yaml", ""))
+    assert done.returncode != 0 and f"{path}: it is larger than" in done.stderr
+    path.write_bytes(pem.ljust(size, b"\n"))
+    assert proxy(gate).reaches("a.test")
+
+
+@edge("A file of trusted roots")
+def test_a_file_of_roots_may_be_only_so_large(gate, world, limit):
+    gate.settings["upstream"]["ca"] = [str(path := gate.home / "roots.pem")]
+    pem = (b"#" * 199 + b"\n") * (limit // 200 - 20) + world.authority.pem
+    assert_starts_up_to(gate, path, pem, limit)
+
+
+@edge("The CA's file")
+def test_the_authoritys_file_may_be_only_so_large(gate, limit):
+    assert proxy(gate).stop() == 0
+    path = gate.home / "state/private/ca.pem"
+    assert_starts_up_to(gate, path, path.read_bytes(), limit)
+
+
+# Control
+
+
+@edge("A body sent to the API")
+def test_the_api_takes_only_so_large_a_body(gate, api, limit):
+    proxy(gate)
+    order = '{"name": "a", "source": "127.0.0.7", "policy": "allow: [a.test]"}@'
+    for size, status in ((limit + 1, 413), (limit, 201)):
+        with Client(unix_client(api.path), "exitgate") as client:
+            response = client.request("POST", "/v1/sandboxes", {}, padded(order, size, " "))
+            assert response.status == status
+
+
+@edge("Time to send a request to the API")
+def test_the_api_waits_only_so_long(gate, clock, api, limit):
+    proxy(gate)
+    clock.stop()
+    with unix_client(api.path) as peer:
+        peer.sendall(b"GET /v1/sta")
+        assert_lasts(limit, clock, lambda: settle_supervisor(api), lambda: has_news(peer))
+
+
+@edge("Connections to the metrics")
+def test_the_oldest_connection_to_the_metrics_makes_room(gate, clock, limit):
+    gate.settings.update(workers=1, listen={"proxy": "127.0.0.1:3128", "metrics": "127.0.0.1:9464"})
+    gate.serve()
+    clock.stop()
+    with contextlib.ExitStack() as stack:
+
+        def connect():
+            peer = socket.create_connection(("127.0.0.1", 9464), 20)
+            return stack.enter_context(Client(peer, "exitgate"))
+
+        idle = [connect() for _ in range(limit - 1)]
+        assert connect().get("/healthz").status == 200
+        assert not any(has_news(one.peer) for one in idle)
+        idle.append(connect())
+        assert connect().get("/healthz").status == 200
+        assert [one for one in idle if has_news(one.peer)] == idle[:1]
+    clock.resume()
+
+
+def assert_adds_only_the_first(gate, api, first, second, cause):
+    proxy(gate)
+    sandbox = {"name": "a", "source": "127.0.0.7", "policy": "allow: [a.test]"}
+    status, answer = api.call("POST", "/v1/sandboxes", sandbox | second)
+    assert status == 400 and cause in answer["error"]
+    assert api.call("POST", "/v1/sandboxes", sandbox | first)[0] == 201
+
+
+@edge("A sandbox's name")
+def test_a_sandboxs_name_may_be_only_so_long(gate, api, limit):
+    names = ({"name": "x" * size} for size in (limit, limit + 1))
+    assert_adds_only_the_first(gate, api, *names, f"up to {limit}")
+
+
+@edge("A sandbox's labels together")
+def test_labels_may_be_only_so_large(gate, api, limit):
+    labels = ({"labels": {"a": "b", "c": "x" * (size - 3)}} for size in (limit, limit + 1))
+    assert_adds_only_the_first(gate, api, *labels, f"{limit} bytes")
+
+
+@edge("A sandbox's password")
+def test_a_password_may_be_only_so_long(gate, api, limit):
+    passwords = ({"password": "x" * size} for size in (limit, limit + 1))
+    assert_adds_only_the_first(gate, api, *passwords, f"{limit} bytes")
+
+
+def grant(api, rule, **terms):
+    with api.open("POST", "/v1/sandboxes/box/grants", {"rule": rule, "for": "1h", **terms}) as got:
+        return got.status, json.load(got).get("error")
+
+
+@edge("A sandbox's grants")
+def test_a_sandbox_may_have_only_so_many_grants(gate, api, limit):
+    relay = proxy(gate)
+    assert {grant(api, f"h{number}.test") for number in range(limit)} == {(201, None)}
+    assert grant(api, "b.test") == (400, f"a sandbox may have {limit} grants at once")
+    assert relay.reaches(f"h{limit - 1}.test") and not relay.reaches("b.test")
+
+
+@edge("A grant's rule, or its reason")
+def test_a_grant_may_be_only_so_long(gate, api, limit):
+    proxy(gate)
+    for size, status in ((limit, 201), (limit + 1, 400)):
+        rule = padded("{host: b.test, requests: [GET /@]}", size).decode()
+        assert grant(api, rule)[0] == grant(api, "c.test", reason="x" * size)[0] == status
+
+
+def knock(relay):
+    peer = relay.door()
+    peer.sendall(b"CONNECT a.test:443 HTTP/1.1\r\n\r\n")
+    return Client(peer, "a.test")
+
+
+@edge("A sandbox's connections that wait for approval")
+def test_only_so_many_wait_for_approval(gate, api, limit):
+    relay = proxy(gate, "{unlisted: ask, ask_timeout: 1h, inspect: all}")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(knock(relay)) for _ in range(limit + 1)]
+        eventually(lambda: any(has_news(one.peer) for one in clients))
+        [question] = eventually(lambda: api.must("GET", "/v1/approvals")["approvals"])
+        api.must("POST", f"/v1/approvals/{question['id']}/approve")
+        assert sorted(one.head().status for one in clients) == [200] * limit + [403]
+    assert gate.recorded(reason="not_approved")
+
+
+@edge("`ask_timeout`, by default")
+def test_an_operator_has_only_so_long(gate, clock, limit):
+    relay = proxy(gate, "unlisted: ask")
+    clock.stop()
+    with knock(relay) as client:
+        assert_lasts(limit, clock, lambda: settle(relay), lambda: has_news(client.peer))
+        assert "not_approved" in client.read().text

@@ -1,0 +1,270 @@
+"""The rows of docs/limits.md on HTTP, and on the bodies that rules read."""
+
+import contextlib
+import gzip
+
+from h2.errors import ErrorCodes
+from hyperframe.frame import ContinuationFrame, HeadersFrame
+
+from edges import FIGURES, JSON, edge, padded, proxy, settle
+from gateways import PROXY
+from harness import eventually
+
+BOTH_ORIGINS = "allow: [{host: 'a.test:*', inspect: true}]"
+CHUNKED = b"POST / HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n"
+GET = [(":method", "GET"), (":scheme", "https"), (":authority", "a.test"), (":path", "/")]
+
+
+def status_of(relay, request):
+    with relay.https("a.test") as client:
+        return client.raw(request).status
+
+
+def statuses(relay, *requests):
+    return [status_of(relay, request) for request in requests]
+
+
+@edge("A request's head, with its URL and cookies")
+def test_a_requests_head_may_be_only_so_large(gate, origin, limit):
+    relay = proxy(gate)
+    for line in ("GET /?sig=@ HTTP/1.1", "GET / HTTP/1.1\r\nCookie: @"):
+        head = line + "\r\nHost: a.test\r\n\r\n"
+        assert statuses(relay, padded(head, limit), padded(head, limit + 1)) == [200, 431]
+        assert origin.requests.pop().head == padded(head, limit) and not origin.requests
+    assert gate.recorded(reason="head_too_large")
+
+
+def fields_of_size(size, others):
+    """For HTTP/2, where each counts as HTTP/1.1 would write it."""
+    size -= sum(len(f"{name}: {value}\r\n") for name, value in others)
+    whole, rest = divmod(size - len("x: \r\n"), 4000)
+    return [("x", "v" * (4000 - len("x: \r\n")))] * whole + [("x", "v" * rest)]
+
+
+@edge("A request's head, with its URL and cookies")
+def test_so_may_one_that_http2_packs(gate, origin, limit):
+    with proxy(gate).http2("a.test") as client:
+        assert client.open(headers=fields_of_size(limit + 1, GET)).response().status == 431
+        assert client.open(headers=fields_of_size(limit, GET)).response().status == 200
+    assert len(origin.requests) == 1
+
+
+@edge("A response's head")
+def test_a_responses_head_may_be_only_so_large(gate, origin, origin2, limit):
+    head = "HTTP/1.1 204 None\r\nSet-Cookie: @\r\n\r\n"
+    status = [(":status", "204")]
+    origin.handlers["/"] = lambda request: request.send(padded(head, int(request.query)))
+    origin2.handlers["/"] = lambda stream: stream.send_fields(
+        status + fields_of_size(int(stream.headers[":path"][2:]), status), True
+    )
+    relay = proxy(gate, BOTH_ORIGINS)
+    for port in (443, 9443):
+        with relay.https("a.test", port) as client:
+            assert client.get(f"/?{limit}").status == 204
+            assert "bad_response" in client.get(f"/?{limit + 1}").text
+
+
+@edge("Trailers")
+def test_trailers_may_be_only_so_large(gate, origin, limit):
+    blocks = [padded("X: @\r\n\r\n", size) for size in (limit, limit + 1)]
+    assert statuses(proxy(gate), *(CHUNKED + b"0\r\n" + one for one in blocks)) == [200, 400]
+    assert origin.requests[0].trailers == blocks[0]
+
+
+@edge("A chunk's size line")
+def test_a_chunks_line_may_be_only_so_long(gate, limit):
+    bodies = [padded("1;@\r\n", size) + b"x\r\n0\r\n\r\n" for size in (limit, limit + 1)]
+    assert statuses(proxy(gate), *(CHUNKED + body for body in bodies)) == [200, 400]
+
+
+@edge("Options in `Connection`")
+def test_connection_may_have_only_so_many_options(gate, limit):
+    with proxy(gate).https("a.test") as client:
+        assert client.get(Connection=",".join("x" * limit)).status == 200
+        assert "too many options" in client.get(Connection=",".join("x" * (limit + 1))).text
+
+
+@edge("Interim responses to a request")
+def test_only_so_many_interim_responses_pass(gate, origin, origin2, limit):
+    def hint(stream):
+        for _ in range(int(stream.headers[":path"][2:])):
+            stream.send_fields({":status": 103})
+        stream.reply()
+
+    origin2.handlers["/"] = hint
+    origin.handlers["/"] = lambda request: (
+        request.send(b"HTTP/1.1 103 Early Hints\r\n\r\n" * int(request.query)),
+        request.reply(),
+    )
+    relay = proxy(gate, BOTH_ORIGINS)
+    for port, spare in ((443, 0), (9443, 1)):  # HTTP/2 counts heads, and keeps one for trailers.
+        with relay.https("a.test", port) as client:
+            assert client.get(f"/?{limit}").status == 200
+            assert "too many interim" in client.get(f"/?{limit + spare + 1}").text
+
+
+@edge("Repeats of a safe request that an origin drops")
+def test_a_request_is_sent_again_only_so_often(gate, origin2, limit):
+    def refuse_at_first(stream):
+        if len(origin2.requests) <= int(stream.headers[":path"][2:]):
+            stream.reset(ErrorCodes.REFUSED_STREAM)
+        else:
+            stream.reply()
+
+    origin2.handlers["/"] = refuse_at_first
+    with proxy(gate, BOTH_ORIGINS).https("a.test", 9443) as client:
+        for refusals, status in ((limit, 200), (limit + 1, 502)):
+            origin2.requests.clear()
+            assert client.get(f"/?{refusals}").status == status
+            assert len(origin2.requests) == limit + 1
+
+
+@edge("Open streams of an HTTP/2 client's connection")
+def test_a_client_may_open_only_so_many_streams(gate, origin2, limit):
+    origin2.handlers["/wait"] = lambda stream: None
+    with proxy(gate, BOTH_ORIGINS).http2("a.test", 9443) as client:
+        assert client.get().status == 200
+        assert client.engine.remote_settings.max_concurrent_streams == limit
+        for _ in range(limit):
+            client.open(target="/wait")
+        eventually(lambda: len(origin2.requests) == 1 + limit)
+        with client.acting() as engine:
+            engine.remote_settings.max_concurrent_streams = limit + 1
+            engine.remote_settings.acknowledge()
+        client.open(target="/wait")
+        eventually(lambda: client.goodbye == ErrorCodes.PROTOCOL_ERROR)
+    assert len(origin2.requests) == 1 + limit
+
+
+@edge("HTTP/2 resets in a burst")
+def test_a_client_may_reset_only_so_many_streams(gate, clock, limit):
+    relay = proxy(gate)
+    clock.stop()
+    with relay.http2("a.test") as client:
+
+        def reset(count):
+            with client.acting() as engine:
+                for _ in range(count):
+                    engine.send_headers(number := engine.get_next_available_stream_id(), GET, True)
+                    engine.reset_stream(number, ErrorCodes.CANCEL)
+
+        reset(limit)
+        assert client.get().status == 200 and client.goodbye is None
+        reset(1)
+        eventually(lambda: client.goodbye is not None)
+    clock.resume()
+
+
+@edge("CONTINUATION frames of a head")
+def test_a_head_may_come_in_only_so_many_frames(gate, origin, limit):
+    with proxy(gate).http2("a.test") as client:
+        assert client.get().status == 200
+        for count in (limit, limit + 1):
+            with client.acting() as engine:
+                engine.send_headers(number := engine.get_next_available_stream_id(), GET, True)
+                frames = [HeadersFrame(number, engine.data_to_send()[9:], flags=["END_STREAM"])]
+                frames += [ContinuationFrame(number) for _ in range(count)]
+                frames[-1].flags.add("END_HEADERS")
+                client.peer.sendall(b"".join(frame.serialize() for frame in frames))
+            eventually(lambda: len(origin.requests) == 2)
+        eventually(lambda: client.over)
+    assert "CONTINUATION" in gate.recorded(reason="bad_request")["detail"]
+    assert len(origin.requests) == 2
+
+
+# Request rules
+
+POLICY = """
+allow:
+  - {host: graph.test, access: read, graphql: /graphql}
+  - {host: git.test, git: {fetch: [app], push: ["app:refs/heads/agent/*"]}}
+"""
+QUERY = '{"query": "{a}", "variables": "@"}'
+FETCH = {"Content-Type": "application/x-git-upload-pack-request"}
+PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
+GZIP = {"Content-Encoding": "gzip"}
+BODY = FIGURES["A body that a rule reads, also unpacked"]
+
+
+def post(relay, host, path, fields, body):
+    with relay.http(host) as client:
+        return client.request("POST", path, fields, body)
+
+
+def git_lines(size, start):
+    """Lines that begin alike and are as long as git allows, and a flush: so many bytes in all."""
+    count = size // 65000 + 1
+    each, rest = divmod(size - 4, count)
+    sizes = [each + rest] + [each] * (count - 1)
+    return b"".join(padded(f"{one:04x}{start}@", one) for one in sizes) + b"0000"
+
+
+def push_of(refs, capabilities=""):
+    lines = [f"{'0' * 40} {'1' * 40} {ref}" for ref in refs]
+    lines[0] += "\0" + capabilities
+    return "".join(f"{len(line) + 4:04x}{line}" for line in lines).encode() + b"0000PACK"
+
+
+@edge("A body that a rule reads, also unpacked")
+def test_a_body_that_is_too_large_to_check_is_refused(gate, origin, limit):
+    relay = proxy(gate, POLICY)
+    document = {"Content-Type": "application/graphql"}
+    for size, status in ((limit, 200), (limit + 1, 403)):
+        body = padded('{a(b: """@""")}', size)
+        plain = post(relay, "graph.test", "/graphql", document, body)
+        body = gzip.compress(git_lines(size, "agent="), 1)
+        packed = post(relay, "git.test", "/app/git-upload-pack", FETCH | GZIP, body)
+        assert plain.status == packed.status == status
+    assert f"than {limit >> 20} MiB" in plain.text and f"than {limit >> 20} MiB" in packed.text
+    assert len(origin.requests) == 2 and len(origin.requests[0].body) == limit
+
+
+def has_read_all(relay):
+    """No connection of the proxy has bytes in the kernel."""
+    with open("/proc/net/tcp") as table:
+        rows = [line.split() for line in table if f":{PROXY[1]:04X} " in line]
+    settle(relay)
+    return all(row[4] == "00000000:00000000" for row in rows)
+
+
+@edge("A sandbox's held bodies together")
+def test_only_so_much_is_held_at_once(gate, limit):
+    relay = proxy(gate, POLICY)
+    query = padded(QUERY, 1000)
+    with contextlib.ExitStack() as stack:
+        left = limit - len(query)
+        while left:
+            client = stack.enter_context(relay.http("graph.test"))
+            client.send("POST", "/graphql", JSON | {"Content-Length": BODY})
+            client.peer.sendall(bytes(size := min(left, BODY // 4)))
+            left -= size
+        eventually(lambda: has_read_all(relay))
+        assert post(relay, "graph.test", "/graphql", JSON, query).status == 200
+        assert "too many" in post(relay, "graph.test", "/graphql", JSON, query + b" ").text
+    eventually(lambda: post(relay, "graph.test", "/graphql", JSON, query + b" ").status == 200)
+
+
+@edge("Depth of a GraphQL or LFS body")
+def test_a_body_may_be_only_so_deep(gate, limit):
+    relay = proxy(gate, POLICY)
+    for depth, status in ((limit, 200), (limit + 1, 403)):
+        body = QUERY.replace('"@"', "[" * (depth - 1) + "]" * (depth - 1)).encode()
+        assert post(relay, "graph.test", "/graphql", JSON, body).status == status
+    assert gate.recorded(reason="unreadable_body")
+
+
+@edge("Layers of percent-encoding in a path")
+def test_a_deny_rule_sees_through_so_many_encodings(gate, limit):
+    policy = "{allow: [a.test], deny: [{host: a.test, requests: [GET /admin]}]}"
+    for layers, verdict in ((limit, "deny"), (limit + 1, "allow")):
+        url = "https://a.test/%" + "25" * (layers - 1) + "61dmin"
+        assert gate.check(policy, "GET", url)["verdict"] == verdict
+
+
+@edge("A record's `refs` together")
+def test_a_record_names_only_so_many_refs(gate, limit):
+    refs = [padded(f"refs/heads/agent/{number}@", 64).decode() for number in range(limit // 64 + 1)]
+    body = push_of(refs)
+    assert post(proxy(gate, POLICY), "git.test", "/app/git-receive-pack", PUSH, body).status == 200
+    record = gate.recorded(git="push")
+    assert (record["refs"], record["more_refs"]) == (refs[:-1], 1)
