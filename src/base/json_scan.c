@@ -161,3 +161,19 @@ bool json_unquote(struct arena *arena, struct slice value, struct slice *text)
     *text = arena_copy(arena, buffer_slice(&decoded));
     return valid;
 }
+
+size_t json_count_values(struct slice text)
+{
+    size_t count = 1;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        if (c == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += c == '\\';
+        else
+            count += c == ',' || c == '[' || c == '{';
+    }
+    return count;
+}

@@ -24,3 +24,6 @@ bool json_scan_members(struct slice text, json_member_visitor *visit, void *cont
 
 /* Decodes a value that is a string. The result points into the value, or into the arena. */
 MUST_CHECK bool json_unquote(struct arena *arena, struct slice value, struct slice *text);
+
+/* How many values a parser would make of the text, at most. It takes no memory to find out. */
+size_t json_count_values(struct slice text);

@@ -1,7 +1,11 @@
 #include "http/intent.h"
 
 #include "base/inflater.h"
+#include "base/json_scan.h"
 #include "http/url.h"
+
+/* Of a body. Parsed, each takes up to a hundred times the bytes of its text. */
+enum { JSON_VALUE_LIMIT = 250000 };
 
 static void note_override(struct intent *intent, const char *name)
 {
@@ -123,6 +127,9 @@ static const char *read_plain_body(struct arena *arena, struct intent *intent, s
         return "it is empty";
     if (git_type && !has_type(intent->request, git_type))
         return "its Content-Type is not git's";
+    if ((git->endpoint == GIT_LFS_BATCH || has_type(intent->request, "application/json")) &&
+        json_count_values(body) > JSON_VALUE_LIMIT)
+        return "it holds more than 250,000 JSON values";
     switch (git->endpoint) {
     case GIT_UPLOAD_PACK:
         return git_read_negotiation(body);

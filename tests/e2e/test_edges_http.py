@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 
+import pytest
 from h2.errors import ErrorCodes
 from hyperframe.frame import ContinuationFrame, HeadersFrame
 
@@ -251,6 +252,32 @@ def test_a_body_may_be_only_so_deep(gate, limit):
         body = QUERY.replace('"@"', "[" * (depth - 1) + "]" * (depth - 1)).encode()
         assert post(relay, "graph.test", "/graphql", JSON, body).status == status
     assert gate.recorded(reason="unreadable_body")
+
+
+@edge("JSON values in such a body")
+@pytest.mark.parametrize(
+    "host, path, kind, body",
+    [
+        ("graph.test", "/graphql", "json", r'{"query": "{a(b: \",\")}", "variables": [@]}'),
+        (
+            "git.test",
+            "/app/info/lfs/objects/batch",
+            "vnd.git-lfs+json",
+            '{"operation": "download", "objects": [@]}',
+        ),
+    ],
+    ids=["graphql", "lfs"],
+)
+def test_a_body_may_have_only_so_many_values(gate, host, path, kind, body, limit):
+    relay = proxy(gate, POLICY)
+
+    def send(items):
+        fields = {"Content-Type": f"application/{kind}"}
+        return post(relay, host, path, fields, body.replace("@", items).encode())
+
+    assert send("0," * (limit - 4) + "0").status == 200
+    assert f"{limit:,} JSON values" in send("0," * (limit - 3) + "0").text
+    assert f"{limit:,} JSON values" in send("{}," * (10 * limit) + "0").text
 
 
 @edge("Layers of percent-encoding in a path")
