@@ -97,18 +97,26 @@ static void edit_encoded(struct patch *patch, const struct spot *spot, struct sl
                        spot->kind == SPOT_PATH ? ":@=" : "");
 }
 
-static void edit_pairs(struct patch *patch, enum spot_kind kind, struct slice text)
+static void edit_pair(struct patch *patch, enum spot_kind kind, struct slice pair)
 {
-    const struct spot_edit *edit = patch->edit;
-    if (!spots_have(edit->spots, kind))
+    if (!pair.size)
         return;
     SCOPED_ARENA arena = {.secret = true};
-    for (struct slice pair, key, raw; slice_next(&text, '&', &pair);) {
-        form_fields fields = form_read(&arena, pair);
-        slice_split(pair, '=', &key, &raw);
-        /* The first is the pair as a whole, and any others are its parts between semicolons. */
-        for (size_t i = 0; i < fields.count && (i == 0 || edit->loosely); i++)
-            edit_encoded(patch, find(edit, kind, fields.items[i].key), raw, fields.items[i].value);
+    struct form_field field = form_read_pair(&arena, pair);
+    struct slice key, raw;
+    slice_split(pair, '=', &key, &raw);
+    edit_encoded(patch, find(patch->edit, kind, field.key), raw, field.value);
+}
+
+static void edit_pairs(struct patch *patch, enum spot_kind kind, struct slice text)
+{
+    if (!spots_have(patch->edit->spots, kind))
+        return;
+    for (struct slice pair; slice_next(&text, '&', &pair);) {
+        edit_pair(patch, kind, pair);
+        if (patch->edit->loosely && slice_has(pair, ';'))
+            for (struct slice part; slice_next(&pair, ';', &part);)
+                edit_pair(patch, kind, part);
     }
 }
 

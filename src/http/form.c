@@ -13,12 +13,17 @@ static struct slice decode(struct arena *arena, struct slice text)
     return percent_decoded(arena, text);
 }
 
-static void add_field(struct arena *arena, form_fields *fields, struct slice pair)
+struct form_field form_read_pair(struct arena *arena, struct slice pair)
 {
     struct slice key, value;
     slice_split(pair, '=', &key, &value);
+    return (struct form_field){decode(arena, key), decode(arena, value)};
+}
+
+static void add_field(struct arena *arena, form_fields *fields, struct slice pair)
+{
     if (pair.size)
-        *VECTOR_ADD(arena, fields) = (struct form_field){decode(arena, key), decode(arena, value)};
+        *VECTOR_ADD(arena, fields) = form_read_pair(arena, pair);
 }
 
 form_fields form_read(struct arena *arena, struct slice text)

@@ -134,6 +134,18 @@ def test_a_body_too_large_to_hold_streams_unswapped(gate, limit):
     assert swapped and sized and in_chunks
 
 
+def test_the_fields_of_a_form_take_no_memory(gate, capped):
+    relay, mask = broker(gate, exclusive=True, **{"in": ["form:token"]})
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert arrives_as(relay, b"token=" + mask.encode(), **form) == b"token=" + TOKEN.encode()
+    before = relay.peak_memory()
+    for body in (b"a&" * 300_000, b"a;" * 600_000):
+        assert len(arrives_as(relay, body, **form)) == len(body)
+    assert relay.peak_memory() - before < 24
+    with relay.https("api.test") as client:
+        assert "foreign_credential" in client.request("POST", "/", form, b"a;token=theirs").text
+
+
 @edge("Depth of JSON that is swapped in")
 def test_json_that_is_too_deep_passes_unswapped(gate, limit):
     relay, mask = broker(gate, **{"in": ["json:token"]})
