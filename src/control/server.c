@@ -162,8 +162,10 @@ static void read_body(struct caller *caller)
 {
     struct slice input = stream_input(caller->stream), piece;
     enum http1_piece kind;
+    bool welcome = is_welcome(caller->control, caller->stream->fd);
     while ((kind = http1_body_next(&caller->framing, &input, &piece)) == HTTP1_DATA)
-        buffer_add(&caller->body, piece);
+        if (welcome)
+            buffer_add(&caller->body, piece);
     stream_consume(caller->stream, stream_input(caller->stream).size - input.size);
     if (kind == HTTP1_BAD)
         caller_fail(caller, 400, "%s", caller->framing.problem);

@@ -9,6 +9,7 @@ from edges import (
     edge,
     has_news,
     padded,
+    peaks,
     proxy,
     settle,
     settle_supervisor,
@@ -117,6 +118,18 @@ def test_the_api_takes_only_so_large_a_body(gate, api, limit):
         with Client(unix_client(api.path), "exitgate") as client:
             response = client.request("POST", "/v1/sandboxes", {}, padded(order, size, " "))
             assert response.status == status
+
+
+@edge("A body sent to the API")
+def test_a_body_from_another_network_takes_no_memory(gate, api, world, limit):
+    relay = proxy(gate)
+    before = max(peaks(relay.process.pid))
+    with world.network.internet():
+        peer = unix_client(api.path)
+    with Client(peer, "exitgate") as client:
+        body = b"[" + b"{}," * (limit // 4) + b"0]"
+        assert client.request("POST", "/v1/sandboxes", {}, body).status == 403
+    assert max(peaks(relay.process.pid)) - before < limit >> 20
 
 
 @edge("Time to send a request to the API")
