@@ -216,7 +216,7 @@ static bool swap(const struct deal *deal)
 {
     struct loan *loan = deal->loan;
     struct swap swap = {deal->credential};
-    struct spot_edit edit = {&loan->arena, deal->spots, false, swap_mask, &swap};
+    struct spot_edit edit = {&loan->body_arena, deal->spots, false, swap_mask, &swap};
     edit_head(deal, deal->spots, swap_mask, &swap);
     if (!has_body(deal) || (!is_form(deal) && !is_json(deal)) || !has_readable_body(deal))
         return swap.count;
@@ -326,8 +326,11 @@ static void make(struct loan *loan, const struct loan_terms *terms, int64_t fres
 {
     const struct http_message *request = terms->intent->request;
     loan_free(loan);
-    *loan = (struct loan){
-        .arena.secret = true, .request = *request, .body = terms->body, .reason = REASON_ALLOWED};
+    *loan = (struct loan){.arena.secret = true,
+                          .body_arena.secret = true,
+                          .request = *request,
+                          .body = terms->body,
+                          .reason = REASON_ALLOWED};
     loan->request.fields = (http_fields){0};
     VECTOR_EACH (field, &request->fields)
         *VECTOR_ADD(&loan->arena, &loan->request.fields) = *field;
@@ -371,7 +374,14 @@ void loan_for_message(struct loan *loan, const struct loan_terms *terms)
     make(loan, terms, clock_milliseconds(), true);
 }
 
+void loan_free_body(struct loan *loan)
+{
+    arena_free(&loan->body_arena);
+    loan->body = (struct slice){0};
+}
+
 void loan_free(struct loan *loan)
 {
+    loan_free_body(loan);
     arena_free(&loan->arena);
 }

@@ -21,7 +21,7 @@ struct loan_terms {
 };
 
 struct loan {
-    struct arena arena;
+    struct arena arena, body_arena;
     struct http_message request; /* to send */
     struct slice body;           /* to send, if it was whole */
     text_list used;              /* the secrets' names */
@@ -46,6 +46,9 @@ bool loan_reads_messages(const struct loan_terms *terms);
 
 /* The same for one message, which is the terms' body. */
 void loan_for_message(struct loan *loan, const struct loan_terms *terms);
+
+/* Wipes the body, once that is sent. */
+void loan_free_body(struct loan *loan);
 
 /* Wipes it. */
 void loan_free(struct loan *loan);

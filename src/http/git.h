@@ -28,6 +28,7 @@ struct git_request {
 
     /* Of a push. */
     slice_list refs;
+    size_t refs_size; /* in memory */
     size_t scanned;
     bool wants_report, wants_side_band;
 };

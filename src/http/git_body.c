@@ -86,6 +86,7 @@ static const char *read_command(struct arena *arena, struct git_request *git, st
     if (!is_object_name(old) || !is_object_name(new) || !is_ref_name(ref))
         return "a line of the push is malformed";
     *VECTOR_ADD(arena, &git->refs) = arena_copy(arena, ref);
+    git->refs_size += sizeof ref + ref.size;
     return NULL;
 }
 

@@ -253,6 +253,7 @@ void admission_read_body(struct exchange *exchange, bool whole)
     } else if (intent_read_body(&exchange->arena, &exchange->intent, buffer_slice(&exchange->held),
                                 whole)) {
         exchange->body = BODY_FORWARDED;
+        exchange_count_held(exchange);
         decide(exchange);
     }
 }

@@ -38,10 +38,19 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
     return exchange;
 }
 
+/* A push's refs are kept to the end, and may have been unpacked from very little. */
+void exchange_count_held(struct exchange *exchange)
+{
+    size_t *total = &exchange->connection->proxy->held_bytes;
+    *total -= exchange->held_bytes;
+    exchange->held_bytes = buffer_size(&exchange->held) + exchange->intent.git.refs_size;
+    *total += exchange->held_bytes;
+}
+
 static void release_held(struct exchange *exchange)
 {
-    exchange->connection->proxy->held_bytes -= buffer_size(&exchange->held);
     buffer_free(&exchange->held);
+    loan_free_body(&exchange->loan);
 }
 
 static void release_sieve(struct exchange *exchange)
@@ -64,6 +73,7 @@ static void release_origin(struct exchange *exchange)
     admission_stop_waiting(exchange);
     release_sieve(exchange);
     release_held(exchange);
+    exchange_count_held(exchange);
 }
 
 void exchange_close(struct exchange *exchange)
@@ -85,6 +95,7 @@ void exchange_close(struct exchange *exchange)
     timer_stop(&exchange->record_timer);
     LIST_REMOVE(exchange, link);
     exchange->connection->proxy->exchange_count--;
+    exchange->connection->proxy->held_bytes -= exchange->held_bytes;
     exchange->connection->has_served = true;
     loan_free(&exchange->loan);
     arena_free(&exchange->arena);
@@ -265,7 +276,7 @@ void exchange_data(struct exchange *exchange, enum side from, struct slice bytes
             exchange_report_echo(exchange);
     } else if (exchange->body == BODY_HELD) {
         buffer_add(&exchange->held, bytes);
-        exchange->connection->proxy->held_bytes += bytes.size;
+        exchange_count_held(exchange);
         admission_read_body(exchange, false);
     }
 }
@@ -289,6 +300,10 @@ void exchange_end(struct exchange *exchange, enum side from, const http_fields *
 void exchange_drained(struct exchange *exchange, enum side side)
 {
     struct leg *reader = exchange->legs[other(side)];
+    const struct leg *origin = exchange->legs[SIDE_ORIGIN];
+    /* A body that was held counts for as long as it waits in the origin's leg. */
+    if (exchange->held_bytes && origin && !origin->operations->full(origin))
+        exchange_count_held(exchange);
     if (side == SIDE_CLIENT && exchange->sieve)
         sieve_drained(exchange->sieve);
     if (reader && exchange->blocked[other(side)] && exchange_may_send(exchange, other(side)))

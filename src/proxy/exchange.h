@@ -53,6 +53,7 @@ struct exchange {
     struct intent intent;
     enum body_fate { BODY_FORWARDED, BODY_HELD, BODY_DISCARDED } body;
     struct buffer held;
+    size_t held_bytes; /* its part of the proxy's */
     struct question question;
     bool continued; /* the gateway itself told the client to go on */
 
@@ -102,6 +103,7 @@ void exchange_answer(struct exchange *exchange, struct slice body);
 
 /* Has the request's body collect in `held`, and tells admission.h as it grows. */
 void exchange_hold_body(struct exchange *exchange);
+void exchange_count_held(struct exchange *exchange);
 
 /* For either leg, with its own side. */
 bool exchange_may_send(struct exchange *exchange, enum side from);

@@ -43,7 +43,7 @@ struct proxy {
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
     size_t pool_size;
     LIST_HEAD(, origin_attempt) attempts; /* that more exchanges may wait for */
-    size_t held_bytes;                    /* of bodies that wait to be judged */
+    size_t held_bytes;                    /* of bodies that were held and have not left */
 };
 
 /* It borrows all its arguments, and has no credentials yet. */

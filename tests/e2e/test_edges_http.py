@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import threading
 
 import pytest
 from h2.errors import ErrorCodes
@@ -184,6 +185,7 @@ QUERY = '{"query": "{a}", "variables": "@"}'
 FETCH = {"Content-Type": "application/x-git-upload-pack-request"}
 PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
 GZIP = {"Content-Encoding": "gzip"}
+COMMAND = f"{'0' * 40} {'1' * 40} refs/heads/agent/"
 BODY = FIGURES["A body that a rule reads, also unpacked"]
 
 
@@ -243,6 +245,26 @@ def test_only_so_much_is_held_at_once(gate, limit):
         assert post(relay, "graph.test", "/graphql", JSON, query).status == 200
         assert "too many" in post(relay, "graph.test", "/graphql", JSON, query + b" ").text
     eventually(lambda: post(relay, "graph.test", "/graphql", JSON, query + b" ").status == 200)
+
+
+@edge("A sandbox's held bodies together")
+@pytest.mark.parametrize("kept", ["body", "refs"])
+def test_what_an_origin_keeps_waiting_counts_as_held(gate, origin, kept, limit):
+    done = threading.Event()
+    origin.handlers["/"] = lambda request: done.wait(120)
+    relay = proxy(gate, POLICY)
+    size = BODY // 2
+    if kept == "body":
+        request = "/app/git-upload-pack", FETCH, git_lines(size, "agent=")
+    else:
+        packed = gzip.compress(git_lines(size + (1 << 16), COMMAND), 1)
+        request = "/app/git-receive-pack", PUSH | GZIP, packed
+    with contextlib.ExitStack() as stack:
+        stack.callback(done.set)
+        for count in range(1, limit // size + 1):
+            stack.enter_context(relay.http("git.test")).send("POST", *request)
+            eventually(lambda: len(origin.requests) == count)
+        assert "too many" in post(relay, "graph.test", "/graphql", JSON, padded(QUERY, 99)).text
 
 
 @edge("Depth of a GraphQL or LFS body")

@@ -1,5 +1,6 @@
 """The rows of docs/limits.md on secrets and their sources."""
 
+import contextlib
 import json
 import os
 import queue
@@ -144,6 +145,23 @@ def test_the_fields_of_a_form_take_no_memory(gate, capped):
     assert relay.peak_memory() - before < 24
     with relay.https("api.test") as client:
         assert "foreign_credential" in client.request("POST", "/", form, b"a;token=theirs").text
+
+
+def test_a_swapped_body_is_not_kept_while_its_answer_streams(gate, capped, origin):
+    origin.handlers["/slow"] = lambda request: (
+        request.read(),
+        request.reply(headers={"Content-Length": "1"}),
+    )
+    relay, mask = broker(gate, **{"in": ["json:token"]})
+    body = padded('{"token": "%s", "rest": "@"}' % mask, 1 << 20)
+    assert len(arrives_as(relay, body)) == len(body)
+    before = relay.peak_memory()
+    with contextlib.ExitStack() as stack:
+        for _ in range(40):
+            client = stack.enter_context(relay.https("api.test"))
+            client.send("POST", "/slow", JSON, body)
+            assert client.head().status == 200
+        assert relay.peak_memory() - before < 30
 
 
 @edge("Depth of JSON that is swapped in")
