@@ -27,10 +27,14 @@ static struct slice compose(struct arena *arena, unsigned status, const char *ty
 
 /* Refusals */
 
+/* A report repeats every ref, and waits in memory until the client has read it. */
+enum { REPORTED_REFS_LIMIT = 1024 * 1024 };
+
 bool answer_needs_whole_push(const struct record *record)
 {
     const struct intent *intent = record->query.request;
     return intent && intent->git.wants_report && intent->git.refs.count && !intent->body_problem &&
+           intent->git.refs_size <= REPORTED_REFS_LIMIT &&
            reason_facts(record->decision.reason)->status == 403;
 }
 

@@ -186,6 +186,7 @@ FETCH = {"Content-Type": "application/x-git-upload-pack-request"}
 PUSH = {"Content-Type": "application/x-git-receive-pack-request"}
 GZIP = {"Content-Encoding": "gzip"}
 COMMAND = f"{'0' * 40} {'1' * 40} refs/heads/agent/"
+REPORTED = "Refs that a refused push is told one by one, at 16 bytes more each"
 BODY = FIGURES["A body that a rule reads, also unpacked"]
 
 
@@ -265,6 +266,23 @@ def test_what_an_origin_keeps_waiting_counts_as_held(gate, origin, kept, limit):
             stack.enter_context(relay.http("git.test")).send("POST", *request)
             eventually(lambda: len(origin.requests) == count)
         assert "too many" in post(relay, "graph.test", "/graphql", JSON, padded(QUERY, 99)).text
+
+
+def refused_push(size):
+    """Whose refs count for so many bytes."""
+    sizes = [1024 + size % 1024] + [1024] * (size // 1024 - 1)
+    return push_of([padded("refs/tags/@", one - 16).decode() for one in sizes], "report-status")
+
+
+@edge(REPORTED)
+def test_only_so_many_refused_refs_are_reported(gate, limit):
+    relay = proxy(gate, POLICY)
+    report, plain = (
+        post(relay, "git.test", "/app/git-receive-pack", PUSH, refused_push(size))
+        for size in (limit, limit + 1)
+    )
+    assert report.status == 200 and report.text.count("ng refs/tags/") == limit // 1024
+    assert plain.status == 403 and "unlisted_ref" in plain.text
 
 
 @edge("Depth of a GraphQL or LFS body")
