@@ -14,6 +14,7 @@ enum {
     OWN_RECORD_SIZE = 4096, /* a write this large is not worth copying to share a TLS record */
     LINGER_QUIET_MS = 2000,
     LINGER_LIMIT_MS = 30000,
+    LAST_BYTES_MS = 60 * 60 * 1000, /* for the peer to take what a closed stream still has */
 };
 
 static size_t unsent_count;
@@ -162,10 +163,15 @@ static void on_writable(void *context)
 static void on_turn(void *context)
 {
     struct stream *stream = context;
-    if (stream->linger_until)
+    if (stream->linger_until) {
         stream_free(stream);
-    else
+    } else if (is_abandoned(stream)) {
+        unsent_count--;
+        socket_reset_on_close(stream->fd);
+        stream_free(stream);
+    } else {
         settle(stream);
+    }
 }
 
 static struct stream *create(int fd, loop_callback *wake, void *owner)
@@ -284,6 +290,7 @@ void stream_close(struct stream *stream, enum stream_end how)
     stream->wake = NULL;
     stream->direct = stream->direct_write = false;
     buffer_free(&stream->input);
+    timer_start(&stream->turn, LAST_BYTES_MS);
     settle(stream);
 }
 

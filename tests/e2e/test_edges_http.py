@@ -2,15 +2,17 @@
 
 import contextlib
 import gzip
+import socket
 import threading
 
 import pytest
 from h2.errors import ErrorCodes
 from hyperframe.frame import ContinuationFrame, HeadersFrame
 
-from edges import FIGURES, JSON, edge, padded, proxy, settle
+from edges import FIGURES, JSON, assert_lasts, edge, has_news, padded, proxy, settle
 from gateways import PROXY
 from harness import eventually
+from wire import Client
 
 BOTH_ORIGINS = "allow: [{host: 'a.test:*', inspect: true}]"
 CHUNKED = b"POST / HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -283,6 +285,24 @@ def test_only_so_many_refused_refs_are_reported(gate, limit):
     )
     assert report.status == 200 and report.text.count("ng refs/tags/") == limit // 1024
     assert plain.status == 403 and "unlisted_ref" in plain.text
+
+
+@edge("Time to read the last bytes of a connection that has ended")
+def test_a_client_that_never_reads_its_answer_is_let_go(gate, clock, limit):
+    relay = proxy(gate, POLICY)
+    idle = relay.descriptors()
+    clock.stop()
+    with Client(relay.socket(), "git.test") as client:
+        # So that the kernel does not take the whole answer.
+        client.peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+        client.peer.connect(PROXY)
+        url, fields = "http://git.test/app/git-receive-pack", PUSH | {"Connection": "close"}
+        client.send("POST", url, fields, refused_push(FIGURES[REPORTED]))
+        eventually(lambda: has_news(client.peer))
+        assert_lasts(limit, clock, lambda: settle(relay), lambda: relay.descriptors() == idle)
+        with pytest.raises(ConnectionResetError):
+            client.read()
 
 
 @edge("Depth of a GraphQL or LFS body")
