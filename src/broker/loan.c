@@ -248,7 +248,7 @@ static bool sign(const struct deal *deal)
     if (sigv4_needs_body(&loan->request) && deal->terms->body_state != LOAN_BODY_WHOLE) {
         loan->needs_body |= deal->terms->body_state == LOAN_BODY_UNSEEN;
         if (!loan->needs_body)
-            refuse(deal, REASON_BAD_SIGNATURE, "a body over 16 MiB needs an X-Amz-Content-SHA256");
+            refuse(deal, REASON_BAD_SIGNATURE, "a body over 32 MiB needs an X-Amz-Content-SHA256");
         return false;
     }
     const char *problem =

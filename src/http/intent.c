@@ -168,16 +168,18 @@ static bool read_packed_body(struct arena *arena, struct intent *intent, struct 
     if (unpacked == PARSE_DONE)
         return conclude(intent, read_plain_body(arena, intent, buffer_slice(&plain)));
     return (whole || unpacked == PARSE_BAD) &&
-           conclude(intent, "its gzip is damaged, or unpacks to more than 16 MiB");
+           conclude(intent, "its gzip is damaged, or unpacks to more than 32 MiB");
 }
 
 bool intent_read_body(struct arena *arena, struct intent *intent, struct slice body, bool whole)
 {
+    bool packed = http_find(&intent->request->fields, "content-encoding") != NULL;
+    if (!packed && intent->git.endpoint == GIT_RECEIVE_PACK &&
+        git_commands_arrived(&intent->git, slice_head(body, INTENT_BODY_LIMIT)))
+        return conclude(intent, read_plain_body(arena, intent, body));
     if (body.size > INTENT_BODY_LIMIT)
-        return conclude(intent, "it is larger than 16 MiB");
-    if (http_find(&intent->request->fields, "content-encoding"))
+        return conclude(intent, "it is larger than 32 MiB");
+    if (packed)
         return read_packed_body(arena, intent, body, whole);
-    if (intent->git.endpoint == GIT_RECEIVE_PACK && git_commands_arrived(&intent->git, body))
-        whole = true;
     return whole && conclude(intent, read_plain_body(arena, intent, body));
 }

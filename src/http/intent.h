@@ -10,7 +10,7 @@
 #include "http/graphql.h"
 
 /* Of a body that is held for reading, also once it is decompressed. */
-enum { INTENT_BODY_LIMIT = 16 * 1024 * 1024 };
+enum { INTENT_BODY_LIMIT = 32 * 1024 * 1024 };
 
 struct intent {
     const struct http_message *request;

@@ -225,6 +225,15 @@ def test_a_body_that_is_too_large_to_check_is_refused(gate, origin, limit):
     assert len(origin.requests) == 2 and len(origin.requests[0].body) == limit
 
 
+@edge("A push's list of refs, at about 120 bytes each")
+def test_a_push_may_list_only_so_many_refs(gate, limit):
+    relay = proxy(gate, POLICY)
+    for size, status in ((limit, 200), (limit + 1, 403)):
+        body = git_lines(size, COMMAND) + b"PACK"
+        assert post(relay, "git.test", "/app/git-receive-pack", PUSH, body).status == status
+    assert gate.recorded(reason="unreadable_body")
+
+
 def has_read_all(relay):
     """No connection of the proxy has bytes in the kernel."""
     with open("/proc/net/tcp") as table:
