@@ -4,7 +4,7 @@
 #include "base/token.h"
 
 /* A request that repeats a mask must not grow without bound. */
-enum { SWAP_LIMIT = 8 };
+enum { GROWTH_LIMIT = 128 * 1024 };
 
 /* RFC 7617: base64 hides the mask, as the user name or as the password. */
 static bool open_basic(const struct spot *spot, struct slice value, struct slice *scheme,
@@ -19,11 +19,13 @@ static bool open_basic(const struct spot *spot, struct slice value, struct slice
 static bool replace(struct swap *swap, struct slice text, struct buffer *out)
 {
     struct slice mask = slice_make(swap->credential->mask, strlen(swap->credential->mask));
+    struct slice real = secret_reveal(swap->credential->real);
+    size_t growth = real.size > mask.size ? real.size - mask.size : 0;
     unsigned before = swap->count;
-    for (const char *found; swap->count < SWAP_LIMIT && text.size &&
+    for (const char *found; (swap->count + 1) * growth <= GROWTH_LIMIT && text.size &&
                             (found = memmem(text.data, text.size, mask.data, mask.size));) {
         buffer_add(out, slice_head(text, (size_t)(found - text.data)));
-        buffer_add(out, secret_reveal(swap->credential->real));
+        buffer_add(out, real);
         text = slice_skip(text, (size_t)(found - text.data) + mask.size);
         swap->count++;
     }

@@ -117,11 +117,12 @@ def arrives_as(relay, body, **fields):
     return relay.gate.world.origin.requests.pop().body
 
 
-@edge("Swaps of one mask in a request")
+@edge("Growth of a request by one secret's swaps")
 def test_a_mask_is_swapped_only_so_often(gate, limit):
-    relay, mask = broker(gate, **{"in": ["json:token"]})
-    body = arrives_as(relay, json.dumps([{"token": mask}] * (limit + 1)).encode())
-    assert [one["token"] for one in json.loads(body)] == [TOKEN] * limit + [mask]
+    value, count = os.urandom(48).hex(), limit // 64
+    relay, mask = broker(gate, value, mask={"length": len(value) - 64}, **{"in": ["json:token"]})
+    body = arrives_as(relay, json.dumps([{"token": mask}] * (count + 1)).encode())
+    assert [one["token"] for one in json.loads(body)] == [value] * count + [mask]
 
 
 @edge("A body that is swapped in or signed")

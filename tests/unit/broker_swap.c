@@ -127,8 +127,8 @@ TEST(a_secret_goes_only_to_its_hosts_and_ports_and_never_where_it_would_be_echoe
 
 TEST(repeating_a_mask_cannot_inflate_a_request)
 {
-    const char *value = unit_repeat(MASK, 1000);
+    const char *value = unit_repeat(MASK, 30000);
     struct sent sent = send_header("GET", "a.test", 443, "Authorization", value);
     assert_true(slice_starts_with(sent.field->value, REAL));
-    assert_in_range(sent.field->value.size, strlen(value), strlen(value) + 16 * strlen(REAL));
+    assert_in_range(sent.field->value.size, strlen(value), strlen(value) + 128UL * 1024);
 }
