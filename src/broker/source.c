@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/token.h"
 
-enum { FILE_LIMIT = 256 * 1024, CAUSE_LIMIT = 700 };
+enum { CAUSE_LIMIT = 700 };
 
 /* Variables and files */
 
@@ -18,7 +18,7 @@ static bool read_plainly(enum source_kind kind, const char *name, struct buffer 
                          struct error *error)
 {
     if (kind == SOURCE_FILE)
-        return file_read(name, FILE_LIMIT, out, error);
+        return file_read(name, SOURCE_FILE_LIMIT, out, error);
     if (kind == SOURCE_SYSTEMD)
         return FAIL(error, "systemd passed no credentials; the unit needs LoadCredential=%s:PATH",
                     name);

@@ -5,6 +5,8 @@
 #include "broker/secret.h"
 #include "config/gateway_file.h"
 
+enum { SOURCE_FILE_LIMIT = 4 * 1024 * 1024 };
+
 struct fetched {
     struct secret *value; /* the caller's */
     int64_t lifetime_ms;  /* 0 if it does not expire */

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "broker/credential_file.h"
 #include "broker/roots.h"
+#include "broker/source.h"
 
 credential_list run_list_credentials(const struct sandbox *sandbox, struct arena *arena)
 {
@@ -64,11 +65,10 @@ void run_write_environment(const struct sandbox *sandbox, const credential_list 
 bool run_show_masked_files(const credential_list *credentials, const struct hidden *hidden,
                            struct jail *jail, struct error *error)
 {
-    enum { FILE_LIMIT = 1024 * 1024 };
     VECTOR_EACH (path, &hidden->masked) {
         SCOPED_BUFFER real = {.secret = true};
         SCOPED_BUFFER masked = {0};
-        if (!file_read(*path, FILE_LIMIT, &real, error))
+        if (!file_read(*path, SOURCE_FILE_LIMIT, &real, error))
             return false;
         credential_file_mask(&masked, buffer_slice(&real), credentials);
         if (!jail_replace_file(jail, *path, buffer_slice(&masked), error))
