@@ -144,6 +144,8 @@ static void note_domain(struct rules *rules, const struct rule *limited)
     const char *domain = pattern_domain(&limited->pattern);
     if (!domain)
         return;
+    if (table_get(&rules->limited_domains, slice_of(domain)))
+        return;
     struct query query = {.host = &example, .port = limited->pattern.ports.high};
     const struct rule *decider = rules_decide(rules, &NO_GUARD, &query).rule;
     if (limited->deny || limited->pattern.kind != PATTERN_NAME || (decider && decider->limits))

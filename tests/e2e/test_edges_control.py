@@ -48,6 +48,12 @@ def test_a_long_block_list_reaches_the_worker(gate, limit):
     assert relay.reaches("b.a.test") and not relay.reaches(names[-1])
 
 
+def test_a_long_block_list_of_one_hosts_paths_loads(gate, capped):
+    rules = [{"host": "a.test", "requests": [f"GET /{number}"]} for number in range(30_000)]
+    answer = gate.check(json.dumps({"allow": "a.test", "deny": rules}), "https://a.test/29999")
+    assert answer["reason"] == "denied"
+
+
 @edge("Depth of a file")
 def test_a_file_may_be_only_so_deep(gate, limit):
     """No key takes that much, so at the edge the complaint is about the meaning."""
