@@ -229,7 +229,7 @@ def test_a_body_that_is_too_large_to_check_is_refused(gate, origin, limit):
 def test_a_push_may_list_only_so_many_refs(gate, limit):
     relay = proxy(gate, POLICY)
     for size, status in ((limit, 200), (limit + 1, 403)):
-        body = git_lines(size, COMMAND) + b"PACK"
+        body = git_lines(size, COMMAND + "x\0") + b"PACK"
         assert post(relay, "git.test", "/app/git-receive-pack", PUSH, body).status == status
     assert gate.recorded(reason="unreadable_body")
 
@@ -242,18 +242,22 @@ def has_read_all(relay):
     return all(row[4] == "00000000:00000000" for row in rows)
 
 
+def have_held(relay, stack, left):
+    """Begins bodies of so many bytes in all, and does not finish them."""
+    while left:
+        client = stack.enter_context(relay.http("graph.test"))
+        client.send("POST", "/graphql", JSON | {"Content-Length": BODY})
+        client.peer.sendall(bytes(size := min(left, BODY // 8)))
+        left -= size
+    eventually(lambda: has_read_all(relay))
+
+
 @edge("A sandbox's held bodies together")
 def test_only_so_much_is_held_at_once(gate, limit):
     relay = proxy(gate, POLICY)
     query = padded(QUERY, 1000)
     with contextlib.ExitStack() as stack:
-        left = limit - len(query)
-        while left:
-            client = stack.enter_context(relay.http("graph.test"))
-            client.send("POST", "/graphql", JSON | {"Content-Length": BODY})
-            client.peer.sendall(bytes(size := min(left, BODY // 4)))
-            left -= size
-        eventually(lambda: has_read_all(relay))
+        have_held(relay, stack, limit - len(query))
         assert post(relay, "graph.test", "/graphql", JSON, query).status == 200
         assert "too many" in post(relay, "graph.test", "/graphql", JSON, query + b" ").text
     eventually(lambda: post(relay, "graph.test", "/graphql", JSON, query + b" ").status == 200)
@@ -263,20 +267,21 @@ def test_only_so_much_is_held_at_once(gate, limit):
 @pytest.mark.parametrize("kept", ["body", "refs"])
 def test_what_an_origin_keeps_waiting_counts_as_held(gate, origin, kept, limit):
     done = threading.Event()
-    origin.handlers["/"] = lambda request: done.wait(120)
+    origin.handlers["/app"] = lambda request: done.wait(120)
     relay = proxy(gate, POLICY)
-    size = BODY // 2
+    size = BODY // 2 if kept == "body" else 1 << 20  # More of a body than the kernel takes.
     if kept == "body":
         request = "/app/git-upload-pack", FETCH, git_lines(size, "agent=")
     else:
-        packed = gzip.compress(git_lines(size + (1 << 16), COMMAND), 1)
+        packed = gzip.compress(git_lines(size, COMMAND), 1)
         request = "/app/git-receive-pack", PUSH | GZIP, packed
     with contextlib.ExitStack() as stack:
         stack.callback(done.set)
-        for count in range(1, limit // size + 1):
-            stack.enter_context(relay.http("git.test")).send("POST", *request)
-            eventually(lambda: len(origin.requests) == count)
-        assert "too many" in post(relay, "graph.test", "/graphql", JSON, padded(QUERY, 99)).text
+        stack.enter_context(relay.http("git.test")).send("POST", *request)
+        eventually(lambda: origin.requests)
+        have_held(relay, stack, limit - size)
+        query = padded(QUERY, 1 << 16)
+        assert "too many" in post(relay, "graph.test", "/graphql", JSON, query).text
 
 
 def refused_push(size):
