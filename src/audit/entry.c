@@ -86,7 +86,8 @@ static const struct field *find_field(struct slice key, size_t *next)
     for (size_t tried = 0; tried < COUNT_OF(FIELDS); tried++) {
         const struct field *field = &FIELDS[*next];
         *next = *next + 1 == COUNT_OF(FIELDS) ? 0 : *next + 1;
-        if (slice_equal(field->key, key))
+        if (key.size == field->key.size && key.data[0] == field->key.data[0] &&
+            slice_equal(field->key, key))
             return field;
     }
     return NULL;

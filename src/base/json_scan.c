@@ -29,13 +29,19 @@ static bool take_quoted(struct scanner *scanner, struct slice *quoted)
     struct slice before = scanner->rest;
     if (!take_mark(scanner, '"'))
         return false;
-    struct slice text = scanner->rest;
-    size_t size = 0;
-    while (size < text.size && text.data[size] != '"')
-        size += text.data[size] == '\\' ? 2 : 1;
-    *quoted = slice_make(text.data - 1, size + 2);
-    scanner->rest = size < text.size ? slice_skip(text, size + 1) : before;
-    return size < text.size;
+    const char *start = scanner->rest.data - 1, *end = scanner->rest.data + scanner->rest.size;
+    for (const char *quote = start; (quote = memchr(quote + 1, '"', (size_t)(end - quote - 1)));) {
+        const char *escapes = quote;
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((quote - escapes) % 2 == 0) {
+            *quoted = slice_make(start, (size_t)(quote - start) + 1);
+            scanner->rest = slice_skip(scanner->rest, quoted->size - 1);
+            return true;
+        }
+    }
+    scanner->rest = before;
+    return false;
 }
 
 static struct slice inside_quotes(struct slice quoted)
