@@ -58,20 +58,13 @@ text_list sketch_words(struct arena *arena, const struct sketch *sketch)
     return words;
 }
 
-static bool needs_quotes(const char *word)
-{
-    while (ascii_is_alphanumeric(*word) || (*word && strchr("-_./:%@=+,", *word)))
-        word++;
-    return *word != '\0';
-}
-
 void sketch_format(struct buffer *out, const struct sketch *sketch)
 {
     SCOPED_ARENA arena = {0};
     text_list words = sketch_words(&arena, sketch);
     VECTOR_EACH (word, &words) {
         buffer_add_text(out, word == words.items ? "" : " ");
-        (needs_quotes(*word) ? encode_shell : buffer_add)(out, slice_of(*word));
+        encode_shell(out, slice_of(*word));
     }
 }
 
