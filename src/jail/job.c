@@ -7,6 +7,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef INSTRUMENTED
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "base/file.h"
 #include "jail/protocol.h"
@@ -153,6 +156,9 @@ int job_mirror_end(int status)
 {
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
+#ifdef INSTRUMENTED
+    __lsan_do_leak_check(); /* which would otherwise wait for exit() */
+#endif
     raise_with_default_action(WTERMSIG(status));
     return 128 + WTERMSIG(status);
 }
