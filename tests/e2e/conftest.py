@@ -13,10 +13,13 @@ import pytest
 from lab.server import Server
 from lab.world import World
 
-pytest.register_assert_rewrite("control", "edges", "gateways", "harness", "http2", "wire")
+pytest.register_assert_rewrite(
+    "control", "conversations", "edges", "faults", "gateways", "harness", "http2", "wire"
+)
 
 from control import Api  # noqa: E402
 from edges import memory_cap  # noqa: E402
+from faults import Rig  # noqa: E402
 from gateways import PATHS, start  # noqa: E402
 from harness import Clock, Harness, counting_in  # noqa: E402
 from http2 import Http2Origin  # noqa: E402
@@ -151,3 +154,14 @@ def clock(gate):
 def capped(gate):
     with memory_cap(gate):
         yield
+
+
+@pytest.fixture
+def start_rig(gate, api, tcp_server, clock):
+    """Starts a gateway with a sandbox that has faults, and a bystander."""
+    return lambda **settings: Rig(gate, api, tcp_server, **settings)
+
+
+@pytest.fixture
+def rig(start_rig):
+    return start_rig()

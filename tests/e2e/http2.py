@@ -169,6 +169,8 @@ class Link:
         with self.changed:
             stream = Stream(self, self.engine.get_next_available_stream_id())
             self.streams[stream.number] = stream
+            if self.over:
+                stream.events.put(None)
             stream.send_fields([*fields.items(), *extra], end)
         return stream
 

@@ -1,0 +1,197 @@
+"""The gateway's own troubles: no descriptors, no disk, no resolver, reloads and dead workers."""
+
+import contextlib
+import os
+import resource
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import dns.message
+import dns.rcode
+import h11
+import pytest
+
+from conversations import Conversation, http1, http2, socks_tunnel
+from faults import ECHO_PORT, POLICY, TELLING, open_files, reset
+from gateways import STUB, Refused
+from harness import eventually, output
+from http2 import Reset
+from wire import read_to_end
+
+METRICS = ("127.0.0.1", 9464)
+
+
+@contextlib.contextmanager
+def no_descriptors(pid):
+    """Whatever the process opens meanwhile fails."""
+
+    def limit(soft):
+        # Only its own user may change a process's limits, without a capability that may be missing.
+        owner = os.stat(f"/proc/{pid}/task")
+        words = ["prlimit", f"--pid={pid}", f"--nofile={soft}:"]
+        subprocess.run(words, check=True, user=owner.st_uid, group=owner.st_gid)
+
+    limit(3)
+    try:
+        yield
+    finally:
+        limit(resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+
+
+def test_without_descriptors_what_is_open_goes_on_and_what_is_new_fails_or_waits(rig, resolver):
+    with contextlib.ExitStack() as stack:
+        under_way = [
+            stack.enter_context(Conversation(rig, script)).stop_inside(stage)
+            for script, stage in [
+                (socks_tunnel, "upload"),
+                (http1, "request body"),
+                (http2, "request body"),
+            ]
+        ]
+        undialed = stack.enter_context(rig.box.https("api.test"))
+        unresolved = stack.enter_context(rig.box.door())
+        rig.turn()
+        with no_descriptors(rig.worker):
+            unaccepted = stack.enter_context(rig.box.door())
+            unaccepted.sendall(b"CONNECT raw.test:%d HTTP/1.1\r\nHost: x\r\n\r\n" % ECHO_PORT)
+            response = undialed.get("/key", X_Api_Key=rig.box.mask)
+            assert response.status == 502 and "Too many open files" in response.text
+            unresolved.sendall(b"CONNECT a.many.test:443 HTTP/1.1\r\nHost: x\r\n\r\n")
+            assert unresolved.recv(100).startswith(b"HTTP/1.1 502")
+            for talk in under_way:
+                talk.go_on()
+            rig.turn()
+        assert unaccepted.recv(100).startswith(b"HTTP/1.1 200")
+        assert undialed.get("/key", X_Api_Key=rig.box.mask).text == rig.box.mask
+    assert rig.box.reaches("a.many.test")
+    rig.finish()
+
+
+@pytest.fixture
+def disk(gate):
+    path = gate.home / "state"
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,mode=755", "small", path], check=True)
+    yield path
+    subprocess.run(["umount", "--lazy", path], check=True)
+
+
+def test_a_dead_resolver_holds_up_only_those_who_need_it(gate, rig, api, clock, resolver):
+    resolver.ttl = 3600
+    assert rig.bystander.reaches("known.many.test")
+    resolver.silent = True
+    with contextlib.ExitStack() as stack:
+        udp = stack.enter_context(rig.box.socket(kind=socket.SOCK_DGRAM))
+        proxied = [stack.enter_context(rig.box.door()) for _ in range(10)]
+        streams = [stack.enter_context(rig.box.socket()) for _ in range(10)]
+        for number, (door, stream) in enumerate(zip(proxied, streams)):
+            door.sendall(b"CONNECT a%d.many.test:443 HTTP/1.1\r\nHost: x\r\n\r\n" % number)
+            query = dns.message.make_query(f"b{number}.many.test", "A").to_wire()
+            stream.connect(STUB)
+            stream.sendall(len(query).to_bytes(2, "big") + query)
+            udp.sendto(dns.message.make_query(f"c{number}.many.test", "A").to_wire(), STUB)
+        eventually(lambda: len({name for name in resolver.asked if "many" in name}) == 31)
+        for peer in proxied[5:] + streams[5:]:
+            reset(peer)
+        assert rig.bystander.reaches("known.many.test")
+        for _ in range(2):
+            clock.advance(seconds=4)
+            rig.turn()
+            rig.turn()
+        for door, stream in zip(proxied[:5], streams):
+            assert b"dns_failure" in read_to_end(door)
+            assert dns.message.from_wire(stream.recv(512)[2:]).rcode() == dns.rcode.SERVFAIL
+        for _ in range(10):
+            assert dns.message.from_wire(udp.recv(512)).rcode() == dns.rcode.SERVFAIL
+
+        udp.sendto(dns.message.make_query("last.many.test", "A").to_wire(), STUB)
+        eventually(lambda: "last.many.test" in resolver.asked)
+        sandboxes = gate.settings["sandboxes"]
+        for now in ({"bystander": sandboxes["bystander"]}, sandboxes):
+            gate.settings["sandboxes"] = now
+            gate.config()
+            api.must("POST", "/v1/reload")
+    resolver.silent = False
+    clock.advance(seconds=4)
+    rig.box.mask = api.must("GET", "/v1/sandboxes/box/environment")["KEY"]
+    assert rig.box.reaches("a0.many.test")
+    rig.finish()
+
+
+class Load:
+    """Each sandbox sends its mask in both versions of HTTP, as fast as it can."""
+
+    def __init__(self, rig):
+        self.over = threading.Event()
+        self.served = {(box, way): 0 for box in (rig.box, rig.bystander) for way in (1, 2)}
+        self.failed = {rig.box: 0, rig.bystander: 0}
+
+    def _run(self, box, way):
+        while not self.over.is_set():
+            try:
+                with (box.https if way == 1 else box.http2)("api.test") as client:
+                    response = client.get("/key", X_Api_Key=box.mask)
+            except (OSError, Refused, Reset, h11.RemoteProtocolError):
+                response = None
+            assert TELLING.decode() not in repr(response)
+            if response and response.text == box.mask:
+                self.served[box, way] += 1
+            else:
+                self.failed[box] += 1
+
+    def __enter__(self):
+        self.pool = ThreadPoolExecutor(len(self.served))
+        self.jobs = [self.pool.submit(self._run, *key) for key in self.served]
+        return self
+
+    def __exit__(self, *_):
+        self.over.set()
+        self.pool.shutdown()
+        for job in self.jobs:
+            job.result()
+
+    def await_progress(self):
+        before = dict(self.served)
+        eventually(lambda: all(self.served[key] > before[key] + 1 for key in before), 30)
+
+
+def test_reloads_under_load_cut_only_what_they_withdraw(gate, rig, api):
+    gate.settings["sandboxes"]["box"]["policy"] = "box.yaml"
+    gate.config()
+    with Load(rig) as load:
+        for number in range(4):
+            gate.write("../policy.yaml", POLICY.replace("*.many", f"*.round{number}"))
+            with contextlib.ExitStack() as stack:
+                talks = [stack.enter_context(Conversation(rig, one)) for one in (http1, http2)]
+                for talk in talks:
+                    talk.stop_inside(["request body", "response body"][number % 2])
+                gate.write("../box.yaml", "allow: [a.test]")
+                api.must("POST", "/v1/reload")
+                for talk in talks:
+                    talk.client.await_bad_news()
+            gate.write("../box.yaml", POLICY)
+            api.must("POST", "/v1/reload")
+            load.await_progress()
+    assert load.failed[rig.bystander] == 0
+    rig.finish()
+
+
+def test_workers_that_are_killed_under_load_leave_nothing_behind(gate, rig, clock):
+    with Load(rig) as load:
+        for _ in range(2):
+            load.await_progress()
+            with Conversation(rig, http1) as talk:
+                talk.stop_inside("response body")
+                os.kill(rig.worker, signal.SIGKILL)
+                talk.client.await_bad_news()
+                talk.origin.await_bad_news()
+            rig.tunnel.close()
+            rig.open_tunnel()
+            clock.advance(seconds=1)
+        load.await_progress()
+    rig.finish(replacements=2)
+    assert rig.count(action="replace_worker") == 2
+    output(gate.exitgate("log", "verify", gate.record))
