@@ -14,6 +14,7 @@ struct caller {
     struct supervisor *supervisor;
     struct stream *stream;
     struct timer deadline;
+    bool is_stranger; /* it is on the metrics port, or from a network that is not welcome */
     enum { CALLER_HEAD, CALLER_BODY, CALLER_WAITING, CALLER_FOLLOWING } stage;
 
     struct arena arena;

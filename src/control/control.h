@@ -4,6 +4,7 @@
 
 #include "gateway/order.h"
 #include "io/listener.h"
+#include "io/stream.h"
 
 /* Zeroed is closed. */
 struct control {
@@ -13,6 +14,7 @@ struct control {
     struct listener listener;
     TAILQ_HEAD(, caller) callers;
     size_t caller_count;
+    struct closing_streams strangers; /* that have had their answer */
 };
 
 /* On failure errno is EADDRINUSE if another gateway has the path. */

@@ -21,7 +21,8 @@ static void release(struct caller *caller, enum stream_end how)
     caller->control->caller_count--;
     order_cancel(&caller->order);
     timer_stop(&caller->deadline);
-    stream_close(caller->stream, how);
+    stream_close_among(caller->stream, how,
+                       caller->is_stranger ? &caller->control->strangers : NULL);
     json_decref(caller->json);
     buffer_free(&caller->body);
     buffer_free(&caller->reply);
@@ -224,9 +225,12 @@ static void on_accepted(void *context, int fd, const struct endpoint *peer)
 {
     struct control *control = context;
     struct ucred user = {.uid = (uid_t)-1};
+    bool is_stranger = !control->is_private || !is_welcome(control, fd);
+    if (control->strangers.count >= STRANGER_LIMIT)
+        stream_cut_closing(&control->strangers);
     if (!control->is_private && control->caller_count >= STRANGER_LIMIT)
         caller_hang_up(TAILQ_FIRST(&control->callers));
-    if (control->caller_count >= STRANGER_LIMIT && !is_welcome(control, fd)) {
+    if (control->caller_count >= STRANGER_LIMIT && is_stranger) {
         close(fd);
         return;
     }
@@ -235,6 +239,7 @@ static void on_accepted(void *context, int fd, const struct endpoint *peer)
     struct caller *caller = NEW(struct caller);
     *caller =
         (struct caller){.control = control, .supervisor = control->supervisor, .body.secret = true};
+    caller->is_stranger = is_stranger;
     caller->stream = stream_adopt(fd, on_wake, caller);
     caller->by = arena_printf(&caller->arena, "uid:%u", user.uid);
     timer_init(&caller->deadline, caller_hang_up, caller);
@@ -297,4 +302,5 @@ void control_close(struct control *control)
         next = TAILQ_NEXT(caller, link);
         caller_hang_up(caller);
     }
+    stream_cut_closing(&control->strangers);
 }

@@ -21,7 +21,7 @@ static void hang_up(struct dns_tcp_client *client, enum stream_end how)
 {
     dns_job_cancel(&client->job);
     timer_stop(&client->deadline);
-    stream_close(client->stream, how);
+    stream_close_among(client->stream, how, &client->job.view->closing);
     LIST_REMOVE(client, link);
     client->clients->connection_count--;
     free(client);

@@ -26,6 +26,7 @@ void view_set_rules(struct view *view, const struct rules *rules, grant_list gra
 
 void view_free(struct view *view)
 {
+    stream_cut_closing(&view->closing);
     dns_cache_free(&view->cache);
     dns_issued_free(&view->issued);
     dns_tunnel_free(&view->names);

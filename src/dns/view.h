@@ -5,6 +5,7 @@
 #include "detect/dns_tunnel.h"
 #include "dns/cache.h"
 #include "dns/issued.h"
+#include "io/stream.h"
 #include "rules/meter.h"
 
 struct view {
@@ -18,6 +19,7 @@ struct view {
     struct dns_tunnel names;
     struct meters meters;
     grant_list grants;
+    struct closing_streams closing; /* on either side of its connections */
     bool quarantined;
     const bool *unrecorded; /* nothing new may pass, since the record cannot be written */
     /* Whether it must give a new descriptor back, for other sandboxes' sake. The owner sets this.

@@ -14,7 +14,7 @@ enum {
     OWN_RECORD_SIZE = 4096, /* a write this large is not worth copying to share a TLS record */
     LINGER_QUIET_MS = 2000,
     LINGER_LIMIT_MS = 30000,
-    LAST_BYTES_MS = 60 * 60 * 1000, /* for the peer to take what a closed stream still has */
+    LAST_BYTES_MS = 5 * 60 * 1000, /* for the peer of a closed stream to take them */
 };
 
 static size_t unsent_count;
@@ -104,12 +104,26 @@ static void receive_input(struct stream *stream)
     }
 }
 
+static void cut_closed(struct stream *stream)
+{
+    if (!stream->linger_until) {
+        unsent_count--;
+        socket_reset_on_close(stream->fd);
+    }
+    stream_free(stream);
+}
+
 /* Closing a socket with unread input sends a reset, which can overtake what we sent last. */
 static void linger(struct stream *stream)
 {
-    if (!stream->output_shut && !stream->output_failed)
-        return;
     int64_t now = clock_milliseconds();
+    if (!stream->output_shut && !stream->output_failed) {
+        if (now < stream->send_until)
+            timer_start(&stream->turn, (unsigned)(stream->send_until - now));
+        else
+            cut_closed(stream);
+        return;
+    }
     if (!stream->linger_until) {
         stream->linger_until = now + LINGER_LIMIT_MS;
         unsent_count--;
@@ -163,15 +177,10 @@ static void on_writable(void *context)
 static void on_turn(void *context)
 {
     struct stream *stream = context;
-    if (stream->linger_until) {
+    if (stream->linger_until)
         stream_free(stream);
-    } else if (is_abandoned(stream)) {
-        unsent_count--;
-        socket_reset_on_close(stream->fd);
-        stream_free(stream);
-    } else {
+    else
         settle(stream);
-    }
 }
 
 static struct stream *create(int fd, loop_callback *wake, void *owner)
@@ -273,6 +282,11 @@ void stream_shutdown(struct stream *stream)
 
 void stream_close(struct stream *stream, enum stream_end how)
 {
+    stream_close_among(stream, how, NULL);
+}
+
+void stream_close_among(struct stream *stream, enum stream_end how, struct closing_streams *closing)
+{
     if (how == STREAM_BROKEN || awaits_connect(stream)) {
         if (!awaits_connect(stream))
             send_output(stream);
@@ -287,15 +301,41 @@ void stream_close(struct stream *stream, enum stream_end how)
         return;
     }
     unsent_count++;
+    stream->send_until = clock_milliseconds() + LAST_BYTES_MS;
+    stream->closing = closing;
+    if (closing) {
+        LIST_INSERT_HEAD(&closing->list, stream, closing_link);
+        closing->count++;
+    }
     stream->wake = NULL;
     stream->direct = stream->direct_write = false;
     buffer_free(&stream->input);
-    timer_start(&stream->turn, LAST_BYTES_MS);
     settle(stream);
+}
+
+void stream_cut_unsent(struct closing_streams *closing)
+{
+    for (struct stream *stream = LIST_FIRST(&closing->list), *next; stream; stream = next) {
+        next = LIST_NEXT(stream, closing_link);
+        if (!stream->linger_until)
+            cut_closed(stream);
+    }
+}
+
+void stream_cut_closing(struct closing_streams *closing)
+{
+    for (struct stream *stream = LIST_FIRST(&closing->list), *next; stream; stream = next) {
+        next = LIST_NEXT(stream, closing_link);
+        cut_closed(stream);
+    }
 }
 
 void stream_free(struct stream *stream)
 {
+    if (stream->closing) {
+        LIST_REMOVE(stream, closing_link);
+        stream->closing->count--;
+    }
     watch_set(&stream->reading, false);
     watch_set(&stream->writing, false);
     timer_stop(&stream->turn);

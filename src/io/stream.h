@@ -9,6 +9,7 @@
 #pragma once
 
 #include <openssl/types.h>
+#include <sys/queue.h>
 
 #include "base/address.h"
 #include "base/buffer.h"
@@ -25,6 +26,12 @@ enum stream_end {
     STREAM_CLOSED,    /* in good order */
     STREAM_TRUNCATED, /* closed under TLS without close_notify */
     STREAM_BROKEN,    /* reset, or failed */
+};
+
+/* Streams that were closed and still hold their descriptors. Zeroed is empty. */
+struct closing_streams {
+    LIST_HEAD(, stream) list;
+    size_t count;
 };
 
 struct stream {
@@ -46,7 +53,9 @@ struct stream {
     void *owner;
     enum stream_end output_end;
     bool output_shut, wake_wanted, direct, direct_read, direct_write, watched_output, readable;
-    int64_t linger_until;
+    int64_t send_until, linger_until; /* once it is closed */
+    struct closing_streams *closing;
+    LIST_ENTRY(stream) closing_link;
 };
 
 /* Takes over a connected, non-blocking socket. */
@@ -79,6 +88,13 @@ void stream_shutdown(struct stream *stream);
  * the peer so that a reset does not destroy the last bytes. STREAM_BROKEN does not wait.
  */
 void stream_close(struct stream *stream, enum stream_end how);
+/* The same, and for as long as that takes the stream counts among `closing`. */
+void stream_close_among(struct stream *stream, enum stream_end how,
+                        struct closing_streams *closing);
+/* Resets those that still have bytes to send. */
+void stream_cut_unsent(struct closing_streams *closing);
+/* The same, and the others wait no longer. */
+void stream_cut_closing(struct closing_streams *closing);
 
 /* Frees the stream at once, with an ordinary close(). */
 void stream_free(struct stream *stream);

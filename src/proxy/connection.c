@@ -131,8 +131,8 @@ void connection_close(struct connection *connection, enum stream_end how)
     certificate_wait_cancel(&connection->certificate);
     tunnel_free(&connection->tunnel);
     if (connection->origin)
-        stream_close(connection->origin, how);
-    stream_close(connection->client, how);
+        stream_close_among(connection->origin, how, &connection->proxy->view->closing);
+    stream_close_among(connection->client, how, &connection->proxy->view->closing);
     timer_stop(&connection->deadline);
     question_drop(&connection->question);
     LIST_REMOVE(connection, link);

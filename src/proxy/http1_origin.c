@@ -21,7 +21,7 @@ static struct http1_origin *origin_of(const struct leg *leg)
 static void destroy(struct http1_origin *origin, enum stream_end how)
 {
     origin_offer(&origin->origin, false);
-    stream_close(origin->origin.stream, how);
+    stream_close_among(origin->origin.stream, how, &origin->origin.proxy->view->closing);
     free(origin);
 }
 

@@ -59,7 +59,7 @@ bool arrival_exceeds_share(const struct view *view, int fd)
     const struct worker *worker = tenant->worker;
     const struct proxy *proxy = &tenant->proxy;
     size_t held = proxy->connection_count + proxy->exchange_count + proxy->pool_size +
-                  tenant->dns_clients.connection_count;
+                  tenant->dns_clients.connection_count + view->closing.count;
     return fd > worker->descriptor_limit / 4 * 3 && worker->members.count > 1 &&
            held > (size_t)(worker->descriptor_limit - fd) / 16;
 }

@@ -50,6 +50,7 @@ void tenant_cut(struct tenant *tenant, enum reason reason)
     proxy_cut(&tenant->proxy, reason);
     dns_tcp_close_all(&tenant->dns_clients);
     dns_udp_cancel_all(&tenant->dns_clients);
+    stream_cut_unsent(&tenant->view.closing);
 }
 
 static void on_cut_due(void *context)

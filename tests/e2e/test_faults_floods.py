@@ -137,6 +137,22 @@ def clog(rig, end):
             rig.turn()
 
 
+@pytest.mark.parametrize("ends", ["in time", "by quarantine"])
+def test_last_bytes_that_are_never_taken_are_not_kept_for_ever(rig, api, clock, ends):
+    with Conversation(rig, http2) as one, Conversation(rig, http2) as other:
+        clog(rig, one.stop_before("response head").client)
+        clog(rig, other.stop_before("response head").origin)
+        reset(one.origin.peer)
+        reset(other.client.peer)
+        if ends == "in time":
+            clock.advance(minutes=6)
+        else:
+            api.must("POST", "/v1/sandboxes/box/quarantine")
+            api.must("POST", "/v1/sandboxes/box/release")
+        rig.assert_descriptors_return()
+    rig.finish()
+
+
 def chunked(body, size):
     pieces = [body[at : at + size] for at in range(0, len(body), size)]
     return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""])

@@ -70,6 +70,30 @@ def test_without_descriptors_what_is_open_goes_on_and_what_is_new_fails_or_waits
     rig.finish()
 
 
+def test_refused_connections_that_stay_open_count_towards_a_sandboxs_share(start_rig):
+    rig = start_rig(descriptors=400)
+    with contextlib.ExitStack() as stack:
+        for _ in range(420):
+            with contextlib.suppress(ConnectionError):
+                peer = stack.enter_context(rig.box.door())
+                peer.sendall(b"CONNECT unlisted.test:443 HTTP/1.1\r\nHost: x\r\n\r\n")
+                assert peer.recv(100).startswith(b"HTTP/1.1 403")
+        assert len(open_files(rig.worker)) < 320
+        rig.assert_bystander_served()
+    rig.finish()
+
+
+def test_answered_callers_that_stay_do_not_use_up_the_supervisors_descriptors(start_rig):
+    rig = start_rig(listen={"metrics": "%s:%d" % METRICS})
+    with contextlib.ExitStack() as stack:
+        for _ in range(300):
+            peer = stack.enter_context(socket.create_connection(METRICS, 20))
+            peer.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
+            assert read_to_end(peer).startswith(b"HTTP/1.1 200")
+            assert rig.descriptors()[0] <= rig.at_start[0] + 2 * 64
+    rig.finish()
+
+
 @pytest.fixture
 def disk(gate):
     path = gate.home / "state"
