@@ -142,7 +142,8 @@ static void relay(struct connection *connection)
     tunnel->outbound.capped = left < UINT64_MAX;
     tunnel->outbound.cap = before + left;
 
-    enum stream_end end = tunnel_pump(tunnel, connection->client, connection->origin);
+    enum stream_end end =
+        tunnel_pump(tunnel, connection->proxy->view, connection->client, connection->origin);
     meters_take(meters, quota, QUOTA_UPLOAD, tunnel->outbound.bytes - before,
                 &connection->decision);
     if (tunnel->outbound.overran) {

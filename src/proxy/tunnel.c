@@ -10,18 +10,6 @@ enum { PIPE_SIZE = 256 * 1024, SPLICE_SIZE = 1024 * 1024, SPARE_LIMIT = 4, COPY_
 static int spare_pipes[SPARE_LIMIT][2];
 static size_t spare_count;
 
-static bool take_pipe(int ends[2])
-{
-    if (spare_count) {
-        memcpy(ends, spare_pipes[--spare_count], sizeof spare_pipes[0]);
-        return true;
-    }
-    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0)
-        return false;
-    fcntl(ends[0], F_SETPIPE_SZ, PIPE_SIZE);
-    return true;
-}
-
 /* A pipe with bytes in it must never reach another tunnel. */
 static void release_pipe(struct flow *flow)
 {
@@ -32,6 +20,20 @@ static void release_pipe(struct flow *flow)
         close(flow->pipe[1]);
     }
     flow->piped = 0;
+}
+
+static bool take_pipe(struct flow *flow, const struct view *view)
+{
+    if (spare_count)
+        memcpy(flow->pipe, spare_pipes[--spare_count], sizeof flow->pipe);
+    else if (pipe2(flow->pipe, O_NONBLOCK | O_CLOEXEC) == 0)
+        fcntl(flow->pipe[0], F_SETPIPE_SZ, PIPE_SIZE);
+    else
+        return false;
+    if (!view->exceeds_share(view, flow->pipe[1]))
+        return true;
+    release_pipe(flow);
+    return false;
 }
 
 static void drain_pipe(struct flow *flow, struct stream *to)
@@ -60,11 +62,12 @@ static size_t room_in(const struct flow *flow)
                                                                  : SPLICE_SIZE;
 }
 
-static void read_source(struct flow *flow, struct stream *from, struct stream *to)
+static void read_source(struct flow *flow, const struct view *view, struct stream *from,
+                        struct stream *to)
 {
     ssize_t size = 0;
     size_t room = room_in(flow);
-    if (room && take_pipe(flow->pipe)) {
+    if (room && take_pipe(flow, view)) {
         size = splice(from->fd, NULL, flow->pipe[1], NULL, room, SPLICE_F_NONBLOCK);
         int cause = errno;
         flow->piped = size > 0 ? (size_t)size : 0;
@@ -93,7 +96,7 @@ static bool can_read(const struct flow *flow, const struct stream *to)
     return !flow->ended && !flow->piped && stream_flushed(to) && !to->output_failed;
 }
 
-static void move(struct flow *flow, struct stream *from, struct stream *to)
+static void move(struct flow *flow, const struct view *view, struct stream *from, struct stream *to)
 {
     struct slice early = stream_input(from);
     flow->overran |= early.size > room_in(flow);
@@ -107,17 +110,18 @@ static void move(struct flow *flow, struct stream *from, struct stream *to)
     if (flow->piped)
         drain_pipe(flow, to);
     if (stream_take_readable(from) && !from->input_end && can_read(flow, to))
-        read_source(flow, from, to);
+        read_source(flow, view, from, to);
     if (!flow->ended && !flow->piped && from->input_end)
         flow->ended = from->input_end;
 }
 
-enum stream_end tunnel_pump(struct tunnel *tunnel, struct stream *client, struct stream *origin)
+enum stream_end tunnel_pump(struct tunnel *tunnel, const struct view *view, struct stream *client,
+                            struct stream *origin)
 {
     struct flow *out = &tunnel->outbound, *in = &tunnel->inbound;
     if (!out->held)
-        move(out, client, origin);
-    move(in, origin, client);
+        move(out, view, client, origin);
+    move(in, view, origin, client);
 
     /* A peer that stops taking bytes may have sent its last words first: those are still read. */
     if (out->ended == STREAM_BROKEN || in->ended == STREAM_BROKEN ||

@@ -2,10 +2,12 @@
  * Relays bytes between two plain streams inside the kernel, with splice().
  *
  * Each direction ends by itself, so half-close passes through. A direction reads only when all
- * that it read before has been taken, and holds a pipe only while bytes wait in it.
+ * that it read before has been taken, and holds a pipe only while bytes wait in it. A sandbox
+ * that has its share of descriptors gets no pipe, and its bytes are copied.
  */
 #pragma once
 
+#include "dns/view.h"
 #include "io/stream.h"
 
 struct flow {
@@ -25,5 +27,6 @@ struct tunnel {
 };
 
 /* Call whenever either stream wakes. Returns STREAM_OPEN, or how to close both. */
-enum stream_end tunnel_pump(struct tunnel *tunnel, struct stream *client, struct stream *origin);
+enum stream_end tunnel_pump(struct tunnel *tunnel, const struct view *view, struct stream *client,
+                            struct stream *origin);
 void tunnel_free(struct tunnel *tunnel);

@@ -83,6 +83,26 @@ def test_refused_connections_that_stay_open_count_towards_a_sandboxs_share(start
     rig.finish()
 
 
+def test_so_do_the_pipes_of_stalled_tunnels(start_rig, tcp_server):
+    download = bytes(8 << 20)
+    tcp_server(lambda peer: peer.recv(1) and peer.sendall(download), ECHO_PORT + 1)
+    rig = start_rig(descriptors=400)
+    with contextlib.ExitStack() as stack:
+        tunnels = []
+        with pytest.raises((Refused, ConnectionError)):
+            while True:
+                tunnels.append(stack.enter_context(rig.box.connect("raw.test", ECHO_PORT + 1)))
+        for peer in tunnels[:25]:
+            peer.sendall(b"\0")
+            peer.recv(1, socket.MSG_PEEK)
+        for _ in range(200):
+            rig.turn()
+        assert len(open_files(rig.worker)) < 320
+        rig.assert_bystander_served()
+        assert read_to_end(tunnels[0]) == download
+    rig.finish()
+
+
 def test_answered_callers_that_stay_do_not_use_up_the_supervisors_descriptors(start_rig):
     rig = start_rig(listen={"metrics": "%s:%d" % METRICS})
     with contextlib.ExitStack() as stack:
