@@ -72,6 +72,12 @@ static inline struct slice stream_input(const struct stream *stream)
     return buffer_slice(&stream->input);
 }
 
+/* Whether the peer's next bytes, or its reset, would wake the owner. */
+static inline bool stream_is_read(const struct stream *stream)
+{
+    return stream->reading.active;
+}
+
 void stream_consume(struct stream *stream, size_t size);
 void stream_write(struct stream *stream, struct slice bytes);
 

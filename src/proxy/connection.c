@@ -3,9 +3,12 @@
 #include <stdlib.h>
 
 #include "http/http1.h"
+#include "io/socket.h"
 #include "proxy/answer.h"
 #include "proxy/exchange.h"
 #include "proxy/socks.h"
+
+enum { PULSE_MS = 30000 };
 
 void connection_wake(void *context)
 {
@@ -35,6 +38,21 @@ void connection_limit_time(struct connection *connection, unsigned milliseconds,
     timer_start(&connection->deadline, milliseconds);
 }
 
+/* No event tells of the death of a client that is not being read, as behind a stalled origin. */
+static void take_pulse(void *context)
+{
+    struct connection *connection = context;
+    if (stream_is_read(connection->client) || !socket_take_error(connection->client->fd))
+        timer_start(&connection->pulse, PULSE_MS);
+    else if (connection->recorded || connection->http)
+        connection_close(connection, STREAM_BROKEN);
+    else
+        connection_refuse(connection,
+                          decision_allows(&connection->decision) ? REASON_CANCELLED
+                                                                 : connection->decision.reason,
+                          NULL);
+}
+
 struct connection *connection_open(struct proxy *proxy, int fd, const struct endpoint *peer)
 {
     static uint64_t last_id;
@@ -44,6 +62,8 @@ struct connection *connection_open(struct proxy *proxy, int fd, const struct end
     connection->peer = *peer;
     connection->client = stream_adopt(fd, connection_wake, connection);
     timer_init(&connection->deadline, on_deadline, connection);
+    timer_init(&connection->pulse, take_pulse, connection);
+    timer_start(&connection->pulse, PULSE_MS);
     LIST_INSERT_HEAD(&proxy->connections, connection, link);
     proxy->connection_count++;
     return connection;
@@ -134,6 +154,7 @@ void connection_close(struct connection *connection, enum stream_end how)
         stream_close_among(connection->origin, how, &connection->proxy->view->closing);
     stream_close_among(connection->client, how, &connection->proxy->view->closing);
     timer_stop(&connection->deadline);
+    timer_stop(&connection->pulse);
     question_drop(&connection->question);
     LIST_REMOVE(connection, link);
     connection->proxy->connection_count--;

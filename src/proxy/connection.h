@@ -37,7 +37,8 @@ struct connection {
     connection_step *step;
     connection_step *expire; /* runs if `deadline` passes */
     struct timer deadline;
-    size_t scanned; /* of a head that is arriving */
+    struct timer pulse; /* to see whether the client is still there */
+    size_t scanned;     /* of a head that is arriving */
 
     /* Where it is going. A VIA_HTTP connection has none: each request names its own. */
     struct host host;

@@ -121,3 +121,18 @@ def test_a_dial_that_is_never_answered_ends_with_its_client_or_in_time(rig, cloc
         rig.box.connect("raw.test", ECHO_PORT + 1)
     assert rig.box.reaches("b.many.test")
     rig.finish()
+
+
+@pytest.mark.parametrize("script, stage", [(socks_tunnel, "download"), (http1, "request body")])
+def test_a_client_that_resets_behind_a_stalled_origin_is_noticed(rig, clock, script, stage):
+    with Conversation(rig, script) as gone, Conversation(rig, script) as patient:
+        for talk in (gone, patient):
+            talk.stop_before(stage).client.send(b"fffffff\r\n")
+            talk.client.send_until_stuck(rig)
+        reset(gone.client.peer)
+        clock.advance(seconds=31)
+        rig.turn()
+        eventually(lambda: rig.count(type="close", port=gone.port))
+        assert not rig.count(type="close", port=patient.port)
+        patient.origin.expect(bytes(1000))
+    rig.finish()
