@@ -83,6 +83,11 @@ void timer_start(struct timer *timer, unsigned milliseconds)
     }
 }
 
+void timer_yield(struct timer *timer)
+{
+    event_add(&timer->event, &(struct timeval){0});
+}
+
 bool timer_start_towards(struct timer *timer, int64_t wall_milliseconds)
 {
     enum { STEP_MS = 10000 };

@@ -37,6 +37,8 @@ void watch_set(struct watch *watch, bool active);
 void timer_init(struct timer *timer, loop_callback *callback, void *context);
 /* Fires once, replacing any earlier setting. 0 means later in this pass of the loop. */
 void timer_start(struct timer *timer, unsigned milliseconds);
+/* Fires once the loop has looked at its descriptors again, so that others have their turn. */
+void timer_yield(struct timer *timer);
 /*
  * Sets it for that time of day, or for a step on the way: the clock may be set, or the machine
  * sleep. Returns false, and sets nothing, once the time has come.

@@ -17,7 +17,7 @@ enum {
     WAIT_MS = 50,
     WAIT_LIMIT = 1024 * 1024, /* of the body as it comes, and as it goes */
     INFLATE_STEP = 64 * 1024,
-    INFLATE_BURST = 16, /* steps, before others have their turn */
+    INFLATE_BURST = 16 * INFLATE_STEP, /* before others have their turn */
 };
 
 struct sieve {
@@ -34,6 +34,7 @@ struct sieve {
     struct deflater *deflater;
     struct buffer packed; /* that waits until the client has room for what it unpacks to */
     enum parse unpacking;
+    size_t burst;             /* what has been unpacked since others had their turn */
     bool verbatim;            /* `original` is passed on, once what it unpacks to is clean */
     struct scrubber wrapping; /* for those bytes themselves: gzip's header has room for text */
     struct websocket_sieve *websocket;
@@ -247,15 +248,17 @@ static void finish(struct sieve *sieve)
 /* Returns whether all that has come is unpacked. */
 static bool unpack(struct sieve *sieve)
 {
-    for (int step = 0; sieve->waiting || !sieve->client->operations->full(sieve->client); step++) {
-        if (step >= INFLATE_BURST && !sieve->waiting) {
-            timer_start(&sieve->timer, 0);
+    while (sieve->waiting || !sieve->client->operations->full(sieve->client)) {
+        if (sieve->burst >= INFLATE_BURST && !sieve->waiting) {
+            if (!timer_running(&sieve->timer))
+                timer_yield(&sieve->timer);
             break;
         }
         SCOPED_BUFFER plain = {0};
         struct slice rest = buffer_slice(&sieve->packed);
         sieve->unpacking = inflater_run(sieve->inflater, &rest, &plain, INFLATE_STEP);
         buffer_consume(&sieve->packed, buffer_size(&sieve->packed) - rest.size);
+        sieve->burst += buffer_size(&plain);
         if (sieve->unpacking == PARSE_BAD)
             give_up(sieve, "its compressed body is damaged, or is only a part");
         if (!sieve->problem && !buffer_size(&plain) && sieve->verbatim)
@@ -289,6 +292,7 @@ static void on_timer(void *context)
         exchange_refuse(sieve->leg.exchange, REASON_UNREADABLE_RESPONSE, sieve->problem);
         return;
     }
+    sieve->burst = 0;
     if (sieve->waiting)
         stop_waiting(sieve);
     exchange_drained(sieve->leg.exchange, SIDE_CLIENT);

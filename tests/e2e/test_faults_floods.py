@@ -158,6 +158,27 @@ def chunked(body, size):
     return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in [*pieces, b""])
 
 
+@pytest.mark.parametrize("chunk_size", [1 << 20, 200])
+def test_a_compression_bomb_takes_turns_with_other_sandboxes(gate, rig, chunk_size):
+    bomb = gzip.compress(bytes(12 << 20))
+    with Conversation(rig, compressed) as talk:
+        talk.stop_before("response head")
+        talk.origin.send(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n")
+        # A stored object passes as it is, so no slow client holds the unpacking back.
+        talk.origin.send(b'ETag: "1"\r\nTransfer-Encoding: chunked\r\n\r\n')
+        talk.client.expect(b"\r\n\r\n")
+        with rig.worker_stopped():
+            talk.origin.send(chunked(bomb, chunk_size))
+            other = rig.bystander.door()
+            other.sendall(b"CONNECT unlisted.test:443 HTTP/1.1\r\nHost: x\r\n\r\n")
+        with other:
+            assert other.recv(100).startswith(b"HTTP/1.1 403")
+        assert talk.read_response() == bomb
+    bomb_ended = gate.recorded(type="close", port=talk.port)
+    assert gate.recorded(host="unlisted.test")["seq"] < bomb_ended["seq"]
+    rig.finish()
+
+
 def test_bombs_that_nobody_reads_take_no_memory_and_end_with_their_clients(rig):
     bomb = gzip.compress(bytes(1 << 20)) * 200
     before = rig.box.peak_memory()
