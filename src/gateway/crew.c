@@ -269,7 +269,13 @@ static void rehire(void *context)
     struct hand *hand = context;
     struct crew *crew = hand->crew;
     struct error error;
-    if (!fork_worker(hand, &error)) {
+    bool forked = fork_worker(hand, &error);
+    if (!forked && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EAGAIN)) {
+        say("%s; trying again in a second", error.text);
+        timer_start(&hand->rehire, SHORTEST_LIFE_MS);
+        return;
+    }
+    if (!forked) {
         say("%s; all traffic is stopped", error.text);
         give_up(crew, error.text);
         if (crew_is_gone(crew))

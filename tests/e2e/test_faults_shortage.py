@@ -70,6 +70,16 @@ def test_without_descriptors_what_is_open_goes_on_and_what_is_new_fails_or_waits
     rig.finish()
 
 
+def test_a_worker_that_dies_while_the_supervisor_has_no_descriptors_is_replaced_later(rig):
+    with no_descriptors(rig.process.pid):
+        rig.assert_bystander_served()
+        os.kill(rig.worker, signal.SIGKILL)
+        eventually(lambda: "Too many open files" in rig.process.errors.read_text())
+    rig.tunnel.close()
+    rig.open_tunnel()
+    rig.finish(replacements=1)
+
+
 def test_refused_connections_that_stay_open_count_towards_a_sandboxs_share(start_rig):
     rig = start_rig(descriptors=400)
     with contextlib.ExitStack() as stack:
