@@ -111,10 +111,11 @@ static bool read_terms(struct caller *caller, bool with_rule, struct permit_term
     return true;
 }
 
-static void conclude(struct caller *caller, const struct permit *permit, const struct error *error)
+static void conclude(struct caller *caller, enum outcome outcome, const struct permit *permit,
+                     const struct error *error)
 {
     if (!permit) {
-        caller_fail(caller, 400, "%s", error->text);
+        caller_fail(caller, outcome == OUTCOME_FAILED ? 500 : 400, "%s", error->text);
         return;
     }
     describe(&caller->reply, permit);
@@ -126,8 +127,11 @@ void api_grant(struct caller *caller)
     struct sandbox *sandbox = caller_sandbox(caller);
     struct permit_terms terms;
     struct error error;
-    if (sandbox && read_terms(caller, true, &terms))
-        conclude(caller, permit_issue(sandbox, &terms, "grant", &error), &error);
+    struct permit *permit = NULL;
+    if (!sandbox || !read_terms(caller, true, &terms))
+        return;
+    enum outcome outcome = permit_issue(sandbox, &terms, "grant", &permit, &error);
+    conclude(caller, outcome, permit, &error);
 }
 
 void api_revoke(struct caller *caller)
@@ -185,8 +189,11 @@ void api_approve(struct caller *caller)
     struct error error;
     if (approval && !json_object_get(caller->json, "for"))
         json_object_set_new(caller->json, "for", json_string(USUAL_APPROVAL));
-    if (approval && read_terms(caller, false, &terms))
-        conclude(caller, approval_grant(approval, terms, &error), &error);
+    if (!approval || !read_terms(caller, false, &terms))
+        return;
+    struct permit *permit = NULL;
+    enum outcome outcome = approval_grant(approval, terms, &permit, &error);
+    conclude(caller, outcome, permit, &error);
 }
 
 void api_refuse(struct caller *caller)

@@ -63,16 +63,16 @@ bool approvals_note(struct sandbox *sandbox, const struct host *host, uint16_t p
     return waiting < WAITING_LIMIT;
 }
 
-struct permit *approval_grant(struct approval *approval, struct permit_terms terms,
-                              struct error *error)
+enum outcome approval_grant(struct approval *approval, struct permit_terms terms,
+                            struct permit **issued, struct error *error)
 {
     SCOPED_BUFFER rule = {0};
     host_format(&rule, &approval->host, approval->port);
     terms.rule = buffer_text(&rule);
-    struct permit *permit = permit_issue(approval->sandbox, &terms, "approve", error);
-    if (permit)
+    enum outcome outcome = permit_issue(approval->sandbox, &terms, "approve", issued, error);
+    if (outcome == OUTCOME_DONE)
         drop(approval);
-    return permit;
+    return outcome;
 }
 
 void approval_refuse(struct approval *approval, const char *by)

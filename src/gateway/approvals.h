@@ -19,7 +19,7 @@ void approvals_drop_all(struct sandbox *sandbox);
 /* NULL if there is none. */
 struct approval *approval_with_id(const struct supervisor *supervisor, uint32_t id);
 
-/* These free the approval. The first makes a grant, with the rule filled in, or returns NULL. */
-struct permit *approval_grant(struct approval *approval, struct permit_terms terms,
-                              struct error *error);
+/* These free the approval, unless the first fails to make its grant, whose rule it fills in. */
+enum outcome approval_grant(struct approval *approval, struct permit_terms terms,
+                            struct permit **issued, struct error *error);
 void approval_refuse(struct approval *approval, const char *by);

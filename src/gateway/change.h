@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "gateway/outcome.h"
 #include "gateway/supervisor.h"
 
 /* What becomes of one sandbox. */
@@ -27,8 +28,6 @@ struct change {
     text_list forgotten; /* stored sandboxes that are no more */
     struct table books;  /* that have been loaded for it, by their file or their recipe */
 };
-
-enum outcome { OUTCOME_DONE, OUTCOME_WAITS, OUTCOME_INVALID, OUTCOME_CONFLICT, OUTCOME_FAILED };
 
 /* After OUTCOME_WAITS, try again when orders advance. If anything else has changed by then, plan
  * again. */

@@ -151,8 +151,8 @@ static bool can_be_counted(const struct permit *permit, struct error *error)
     return true;
 }
 
-struct permit *permit_issue(struct sandbox *sandbox, const struct permit_terms *terms,
-                            const char *action, struct error *error)
+enum outcome permit_issue(struct sandbox *sandbox, const struct permit_terms *terms,
+                          const char *action, struct permit **issued, struct error *error)
 {
     struct permit *permit = NULL;
     if (sandbox->permit_count >= PERMIT_LIMIT)
@@ -162,13 +162,14 @@ struct permit *permit_issue(struct sandbox *sandbox, const struct permit_terms *
     else
         permit = create(sandbox, terms, error);
     if (!permit)
-        return NULL;
-    if (!can_be_counted(permit, error) || !prepare(sandbox, error) ||
-        !store_put_permit(sandbox->supervisor->store, permit, error)) {
+        return OUTCOME_INVALID;
+    bool sound = can_be_counted(permit, error) && prepare(sandbox, error);
+    if (!sound || !store_put_permit(sandbox->supervisor->store, permit, error)) {
         permit_free(permit);
-        return NULL;
+        return sound ? OUTCOME_FAILED : OUTCOME_INVALID;
     }
     record(permit, action, terms->by, true);
     sandbox_brief(sandbox, sandbox->worker, false);
-    return permit;
+    *issued = permit;
+    return OUTCOME_DONE;
 }

@@ -1,6 +1,7 @@
 /* Grants, from the operator's word to their end. */
 #pragma once
 
+#include "gateway/outcome.h"
 #include "gateway/sandbox.h"
 
 struct permit_terms {
@@ -10,9 +11,9 @@ struct permit_terms {
     uint32_t uses;   /* or 0 */
 };
 
-/* Stores it, records `action` and tells the worker. Returns NULL on failure. */
-struct permit *permit_issue(struct sandbox *sandbox, const struct permit_terms *terms,
-                            const char *action, struct error *error);
+/* Stores it, records `action` and tells the worker. */
+enum outcome permit_issue(struct sandbox *sandbox, const struct permit_terms *terms,
+                          const char *action, struct permit **issued, struct error *error);
 
 /* One from the store, before the worker hears of the sandbox. */
 void permit_restore(struct sandbox *sandbox, const struct permit_terms *terms);

@@ -133,6 +133,31 @@ def disk(gate):
     subprocess.run(["umount", "--lazy", path], check=True)
 
 
+def test_on_a_full_disk_no_change_is_half_made_and_no_record_is_lost(gate, disk, start_rig, api):
+    gate.record = disk / "record.jsonl"
+    rig = start_rig()
+    late = {"name": "late", "source": "127.0.0.9", "policy": {"allow": ["a.test"]}}
+    with Conversation(rig, http1) as talk:
+        talk.stop_inside("response body")
+        gate.execute("dd", "if=/dev/zero", f"of={disk}/filler")
+        assert api.call("POST", "/v1/sandboxes", late)[0] == 500
+        grant = {"rule": "a.test", "uses": 9}
+        assert api.call("POST", "/v1/sandboxes/box/grants", grant)[0] == 500
+        assert api.names() == ["box", "bystander"] and not rig.box.reaches("a.test")
+        eventually(lambda: not rig.box.reaches("api.test"))
+        talk.go_on()
+        rig.turn()
+    (disk / "filler").unlink()
+    eventually(lambda: rig.box.reaches("api.test"))
+    assert not rig.box.reaches("a.test")
+    api.add(**late)
+    api.grant("box", **grant)
+    assert rig.box.reaches("a.test")
+    rig.finish()
+    assert gate.records(reason="unrecorded") and gate.records(port=talk.port, secrets=["KEY"])
+    output(gate.exitgate("log", "verify", gate.record))
+
+
 def test_a_dead_resolver_holds_up_only_those_who_need_it(gate, rig, api, clock, resolver):
     resolver.ttl = 3600
     assert rig.bystander.reaches("known.many.test")
