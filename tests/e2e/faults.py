@@ -27,6 +27,11 @@ def reset(peer):
     peer.close()
 
 
+def echo_key(request):
+    """And closes, so that no connection stays in the gateway's pool."""
+    request.reply(request.headers.get("x-api-key", "").encode(), headers={"Connection": "close"})
+
+
 def open_files(pid):
     names = []
     for entry in Path(f"/proc/{pid}/fd").iterdir():
@@ -64,9 +69,7 @@ class Rig:
     def __init__(self, gate, api, tcp_server, descriptors=None, **settings):
         self.gate, self.api = gate, api
         tcp_server(echo, ECHO_PORT)
-        gate.world.origin.handlers["/key"] = lambda request: request.reply(
-            request.headers["x-api-key"].encode(), headers={"Connection": "close"}
-        )
+        gate.world.origin.handlers["/"] = echo_key
         gate.environment["KEY"] = TOKEN
         gate.write("../policy.yaml", POLICY)
         sources = {"box": "127.0.0.7", "bystander": "127.0.0.8"}
