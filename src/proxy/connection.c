@@ -57,6 +57,7 @@ struct connection *connection_open(struct proxy *proxy, int fd, const struct end
 {
     static uint64_t last_id;
     struct connection *connection = NEW(struct connection);
+    connection->reviews_before = proxy->reviews;
     connection->proxy = proxy;
     connection->id = ++last_id;
     connection->peer = *peer;

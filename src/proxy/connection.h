@@ -29,6 +29,7 @@ struct connection {
     LIST_ENTRY(connection) link;
     struct proxy *proxy;
     uint64_t id;
+    uint64_t reviews_before; /* that the proxy had had when it came */
     struct endpoint peer;
     enum via via;
     enum dialect dialect;

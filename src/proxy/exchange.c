@@ -29,6 +29,7 @@ struct exchange *exchange_open(struct connection *connection, struct leg *client
 {
     struct exchange *exchange = NEW(struct exchange);
     exchange->connection = connection;
+    exchange->reviews_before = connection->proxy->reviews;
     exchange->outgoing = &exchange->request;
     exchange->legs[SIDE_CLIENT] = client;
     client->exchange = exchange;

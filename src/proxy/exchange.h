@@ -43,6 +43,7 @@ struct exchange {
     struct http_message request, response;
 
     struct connection *connection;
+    uint64_t reviews_before; /* that the proxy had had when it began */
     LIST_ENTRY(exchange) link;
     struct leg *legs[2];
     bool blocked[2]; /* that side has stopped reading until the other has room */

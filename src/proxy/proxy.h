@@ -39,6 +39,7 @@ struct proxy {
     struct certificates certificates;
     LIST_HEAD(, connection) connections; /* the newest first */
     size_t connection_count, exchange_count;
+    uint64_t reviews;
     LIST_HEAD(, question) questions;
     TAILQ_HEAD(origin_pool, origin) pool; /* the most recently used first */
     size_t pool_size;
@@ -59,7 +60,7 @@ void proxy_cut(struct proxy *proxy, enum reason reason);
  * has lost its permission. The old ones must stay valid while proxy_has_any_up_to() the result.
  */
 uint64_t proxy_review(struct proxy *proxy, loop_callback *change, void *context);
-bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t connection);
+bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t review);
 
 /* Whether some connection that a grant was used for is still open. */
 bool proxy_uses_grant(const struct proxy *proxy, uint32_t id);

@@ -91,7 +91,6 @@ static void review_connection(struct connection *connection)
 
 uint64_t proxy_review(struct proxy *proxy, loop_callback *change, void *context)
 {
-    uint64_t newest = LIST_EMPTY(&proxy->connections) ? 0 : LIST_FIRST(&proxy->connections)->id;
     count_connections(proxy, -1);
     change(context);
     for (struct connection *connection = LIST_FIRST(&proxy->connections), *next; connection;
@@ -103,22 +102,27 @@ uint64_t proxy_review(struct proxy *proxy, loop_callback *change, void *context)
     origin_pool_review(proxy);
     admission_resume_all(proxy);
     question_review_all(proxy);
-    return newest;
+    return proxy->reviews++;
 }
 
-/* All that an open tunnel has from the rules, each review renews. */
-static bool is_open_tunnel(const struct connection *connection)
+/* All that an open tunnel or an inspected connection itself has from the rules, a review renews. */
+static bool is_renewed(const struct connection *connection)
 {
-    return connection->is_request && connection->recorded && !connection->http &&
-           connection->via != VIA_HTTP;
+    return connection->recorded && connection->via != VIA_HTTP &&
+           (connection->http ? decision_allows(&connection->decision) : connection->is_request);
 }
 
-bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t id)
+bool proxy_has_any_up_to(const struct proxy *proxy, uint64_t review)
 {
     const struct connection *connection;
-    LIST_FOREACH (connection, &proxy->connections, link)
-        if (connection->id <= id && !is_open_tunnel(connection))
+    const struct exchange *exchange;
+    LIST_FOREACH (connection, &proxy->connections, link) {
+        if (connection->reviews_before <= review && !is_renewed(connection))
             return true;
+        LIST_FOREACH (exchange, &connection->exchanges, link)
+            if (exchange->reviews_before <= review)
+                return true;
+    }
     return false;
 }
 

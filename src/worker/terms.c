@@ -59,7 +59,7 @@ void terms_sweep(void *context)
     for (const struct terms *oldest;
          (oldest = STAILQ_FIRST(&tenant->replaced)) &&
          clock_milliseconds() - oldest->replaced_at > LONGEST_QUERY_MS &&
-         !proxy_has_any_up_to(&tenant->proxy, oldest->last_connection);)
+         !proxy_has_any_up_to(&tenant->proxy, oldest->review);)
         free_oldest(tenant);
 
     bool again = !STAILQ_EMPTY(&tenant->replaced);
@@ -178,10 +178,10 @@ static void replace(void *context)
 void terms_renew(struct tenant *tenant)
 {
     struct terms *old = tenant->terms;
-    uint64_t last_connection = proxy_review(&tenant->proxy, replace, tenant);
+    uint64_t review = proxy_review(&tenant->proxy, replace, tenant);
     if (!old)
         return;
-    old->last_connection = last_connection;
+    old->review = review;
     old->replaced_at = clock_milliseconds();
     STAILQ_INSERT_TAIL(&tenant->replaced, old, link);
     if (!timer_running(&tenant->sweep))

@@ -37,7 +37,7 @@ struct terms {
     struct rulebook *book;
     credential_list credentials;
     grant_list grants;
-    uint64_t last_connection; /* that was open when it was replaced */
+    uint64_t review; /* in which it was replaced */
     int64_t replaced_at;
 };
 

@@ -274,3 +274,23 @@ def test_workers_that_are_killed_under_load_leave_nothing_behind(gate, rig, cloc
     rig.finish(replacements=2)
     assert rig.count(action="replace_worker") == 2
     output(gate.exitgate("log", "verify", gate.record))
+
+
+def test_an_inspected_connection_outlives_the_rules_that_let_it_in(gate, rig, api, clock):
+    """They are freed under it, unless a request of their time is still open."""
+    with rig.box.https("api.test") as one, rig.box.http2("api.test") as two:
+        for number in range(2):
+            with contextlib.ExitStack() as stack:
+                talks = [stack.enter_context(Conversation(rig, http2)) for _ in range(number)]
+                for talk in talks:
+                    talk.stop_inside("response body")
+                gate.write("../policy.yaml", f"{POLICY}deny: [round{number}.test]")
+                api.must("POST", "/v1/reload")
+                clock.advance(seconds=12)
+                rig.turn()
+                rig.turn()
+                for talk in talks:
+                    talk.go_on()
+            for client in (one, two):
+                assert client.get("/key", X_Api_Key=rig.box.mask).text == rig.box.mask
+    rig.finish()
