@@ -46,7 +46,7 @@ COUNT_LINES := -fprofile-instr-generate=/dev/null -fcoverage-mapping \
 LEAST_COVERAGE := 90
 
 .PHONY: all help packages-build packages-demo packages-test packages-lint packages-bench \
-	sanitized demo test test-unit test-end-to-end test-release coverage lint format bench clean
+	sanitized demo test test-unit test-end-to-end test-release coverage lint format bench soak clean
 
 all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
@@ -133,6 +133,11 @@ format: packages-lint ## format the C sources
 
 bench: all $(BUILD)/bench-load packages-bench ## measure it beside its peers
 	@lab/enter $(PYTHON) -m bench $(BUILD) $(BENCH_FLAGS)
+
+SOAK_SECONDS ?= 600
+
+soak: all packages-test ## show that nothing grows under mixed traffic; takes SOAK_SECONDS
+	EXITGATE=$(BUILD)/exitgate SOAK_SECONDS=$(SOAK_SECONDS) lab/enter $(PYTHON) -m pytest -s tests/soak
 
 # Real clients. Those that do not come from Debian are installed in $(TOOLS).
 TOOLS := build/tools
