@@ -44,17 +44,6 @@ struct needle needle_in_base64(struct arena *arena, struct slice value, struct s
     return needle;
 }
 
-bool shared_digit_fits(const struct shared_digit *shared, char digit)
-{
-    return shared->bits && base64_value(digit) >= 0 &&
-           (base64_value(digit) & shared->bits) == shared->real;
-}
-
-char shared_digit_masked(const struct shared_digit *shared, char digit)
-{
-    return base64_digit((unsigned)base64_value(digit) ^ shared->real ^ shared->mask);
-}
-
 /* Escapes */
 
 static enum parse read_hex_after(struct slice text, const char *prefix, char *meaning, size_t *size)
@@ -89,6 +78,43 @@ enum parse needle_read_escape(struct slice text, char *meaning, size_t *size)
     return PARSE_DONE;
 }
 
+struct unit needle_unit_around(struct slice text, size_t index)
+{
+    for (size_t back = 0; back <= index && back < NEEDLE_LONGEST_ESCAPE; back++) {
+        struct slice rest = slice_skip(text, index - back);
+        char meaning = 0;
+        size_t size = 0;
+        if (needle_read_escape(rest, &meaning, &size) == PARSE_DONE && size > back)
+            return (struct unit){meaning, slice_head(rest, size)};
+    }
+    return (struct unit){text.data[index], slice_make(text.data + index, 1)};
+}
+
+static void spell_like(struct buffer *out, const struct unit *model, char c)
+{
+    if (!out)
+        return;
+    if (model->spelling.size <= 2)
+        buffer_add_byte(out, c);
+    else
+        buffer_printf(out, model->spelling.data[0] == '%' ? "%%%02X" : "\\u%04x", (uint8_t)c);
+}
+
+/* Shared digits */
+
+bool shared_digit_fits(const struct shared_digit *shared, const struct unit *digit)
+{
+    int value = base64_value(digit->meaning);
+    return shared->bits && value >= 0 && (value & shared->bits) == shared->real;
+}
+
+void shared_digit_mask(const struct shared_digit *shared, const struct unit *digit,
+                       struct buffer *out)
+{
+    unsigned value = (unsigned)base64_value(digit->meaning);
+    spell_like(out, digit, base64_digit(value ^ shared->real ^ shared->mask));
+}
+
 /* Matching */
 
 struct matcher {
@@ -97,12 +123,6 @@ struct matcher {
     bool last;
     bool literal; /* a % or a \ that the value has stands for itself, whatever follows it */
     struct buffer *out;
-};
-
-/* One character of text, and how it was spelled. */
-struct unit {
-    char meaning;
-    struct slice spelling;
 };
 
 static enum parse take_any_unit(struct matcher *matcher, char wanted, struct unit *unit)
@@ -139,16 +159,6 @@ static enum parse take_unit(struct matcher *matcher, char wanted, bool may_break
     return taken;
 }
 
-static void spell_like(struct buffer *out, const struct unit *model, char c)
-{
-    if (!out)
-        return;
-    if (model->spelling.size <= 2)
-        buffer_add_byte(out, c);
-    else
-        buffer_printf(out, model->spelling.data[0] == '%' ? "%%%02X" : "\\u%04x", (uint8_t)c);
-}
-
 static bool means(const struct needle *needle, char wanted, char found)
 {
     return found == wanted || (wanted == ' ' && found == '+') ||
@@ -163,9 +173,9 @@ static enum parse match_shared_digit(struct matcher *matcher)
     struct unit unit;
     ahead.out = NULL;
     enum parse taken = after->bits ? take_unit(&ahead, 0, true, &unit) : PARSE_BAD;
-    if (taken == PARSE_DONE && shared_digit_fits(after, unit.meaning)) {
+    if (taken == PARSE_DONE && shared_digit_fits(after, &unit)) {
         take_unit(matcher, 0, true, &unit);
-        spell_like(matcher->out, &unit, shared_digit_masked(after, unit.meaning));
+        shared_digit_mask(after, &unit, matcher->out);
     }
     return taken == PARSE_MORE ? PARSE_MORE : PARSE_DONE;
 }

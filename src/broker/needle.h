@@ -28,12 +28,25 @@ static inline uint8_t needle_fold(char c)
     return (uint8_t)(c == '-' || c == ' ' ? '+' : c == '_' ? '/' : c);
 }
 
+enum { NEEDLE_LONGEST_ESCAPE = sizeof "\\u0000" - 1 };
+
 /* Reads the escape that `text` begins with. Returns PARSE_BAD if it begins with none. */
 enum parse needle_read_escape(struct slice text, char *meaning, size_t *size);
+
+/* One character of text, and how it was spelled. */
+struct unit {
+    char meaning;
+    struct slice spelling;
+};
+
+/* The whole escape that the byte at `index` is part of, or else that byte. */
+struct unit needle_unit_around(struct slice text, size_t index);
 
 /* Matches at the start of `text`. On PARSE_DONE, it appends the replacement to `out`, if given. */
 enum parse needle_match(const struct needle *needle, struct slice text, bool last, size_t *size,
                         struct buffer *out);
 
-bool shared_digit_fits(const struct shared_digit *shared, char digit);
-char shared_digit_masked(const struct shared_digit *shared, char digit);
+bool shared_digit_fits(const struct shared_digit *shared, const struct unit *digit);
+/* Appends a digit that fits, with the mask's bits and spelled as it was. `out` may be NULL. */
+void shared_digit_mask(const struct shared_digit *shared, const struct unit *digit,
+                       struct buffer *out);

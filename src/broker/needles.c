@@ -14,7 +14,6 @@ enum {
     VALUE_LIMIT = 256,
     SAMPLE_SIZE = 8,
     LONGEST_STRIDE = 57,
-    LONGEST_ESCAPE = sizeof "\\u0000" - 1,
     SAMPLE_BITS = 16,
 };
 
@@ -200,13 +199,13 @@ static bool may_lie_within(const struct search *search, struct slice text, size_
     if (!(roles[bytes[0]] & roles[bytes[1]] & roles[bytes[2]] & roles[bytes[3]] & roles[bytes[4]] &
           roles[bytes[5]] & roles[bytes[6]] & roles[bytes[7]] & SYMBOL))
         return false;
-    if (at < LONGEST_ESCAPE)
+    if (at < NEEDLE_LONGEST_ESCAPE)
         return true;
 
     /* The sample may begin inside an escape, whose first byte is then just before it. */
     unsigned seen = 0;
 #pragma GCC unroll 16
-    for (int i = 1 - LONGEST_ESCAPE; i < SAMPLE_SIZE; i++)
+    for (int i = 1 - NEEDLE_LONGEST_ESCAPE; i < SAMPLE_SIZE; i++)
         seen |= roles[bytes[i]];
     uint32_t hash = hash_sample(text.data + at);
     return seen == DISGUISE || search->samples[hash / 8] >> hash % 8 & 1;
@@ -245,26 +244,37 @@ static struct attempt try_at(const struct search *search, struct slice text, boo
     return attempt;
 }
 
-/* A digit just before a needle may hold bits of the value, and must wait with it. */
+static size_t start_of(const struct unit *unit, struct slice text)
+{
+    return (size_t)(unit->spelling.data - text.data);
+}
+
+/*
+ * A digit just before a needle may hold bits of the value, and must wait with it. No escape is cut
+ * in two, or its end would later be taken for such a digit.
+ */
 static struct find hold_back(const struct search *search, struct slice text, size_t from)
 {
+    if (!from)
+        return (struct find){0};
+    struct unit digit = needle_unit_around(text, from - 1);
+    bool waits = start_of(&digit, text) + digit.spelling.size > from;
     VECTOR_EACH (needle, &search->all)
-        if (from && shared_digit_fits(&needle->before, text.data[from - 1]))
-            return (struct find){from - 1};
-    return (struct find){from};
+        waits = waits || shared_digit_fits(&needle->before, &digit);
+    return (struct find){waits ? start_of(&digit, text) : from};
 }
 
 static struct find replace(const struct attempt *attempt, struct slice text, size_t at,
                            struct buffer *out)
 {
     const struct shared_digit *before = &attempt->needle->before;
-    bool shares =
-        at && shared_digit_fits(before, text.data[at - 1]) && (at < 3 || text.data[at - 3] != '%');
+    struct unit digit = at ? needle_unit_around(slice_head(text, at), at - 1) : (struct unit){0};
+    bool shares = shared_digit_fits(before, &digit);
     size_t size = 0;
     if (shares)
-        buffer_add_byte(out, shared_digit_masked(before, text.data[at - 1]));
+        shared_digit_mask(before, &digit, out);
     needle_match(attempt->needle, attempt->text, attempt->last, &size, out);
-    return (struct find){at - shares, at + size};
+    return (struct find){shares ? start_of(&digit, text) : at, at + size};
 }
 
 /* The next stretch in which a needle could begin: from `*at`, which it moves, up to the result. */

@@ -149,6 +149,21 @@ TEST(base64_digits_that_are_shared_with_a_neighbour_are_changed_too)
     }
 }
 
+TEST(an_escape_before_base64_is_read_whole_wherever_it_is_split)
+{
+    /* After one byte, the value's first four bits are in a digit such as G, W, m or 2. */
+    struct needles *needles = needles_for("abcdefgh", "ABCDEFGH");
+    static const char *const ROWS[][2] = {
+        {"%47FiY2RlZmdo", "%45FCQ0RFRkdI"},
+        {"\\u0047FiY2RlZmdo", "\\u0045FCQ0RFRkdI"},
+        {"%22FiY2RlZmdo", "%22FCQ0RFRkdI"},
+        {"\\u0022FiY2RlZmdo", "\\u0022FCQ0RFRkdI"},
+    };
+    EACH_ROW (row, ROWS)
+        for (size_t split = 1; split <= strlen((*row)[0]); split++)
+            EXPECT_TEXT(scrub_split(needles, slice_of((*row)[0]), split, 0), (*row)[1], (*row)[0]);
+}
+
 TEST(values_of_other_lengths_and_scripts_are_scrubbed_and_the_longest_wins)
 {
     struct needles *needles = needles_for("token-one", "the-sandboxes-mask");
