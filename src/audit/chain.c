@@ -115,6 +115,21 @@ static bool drop_field(struct slice *text, const char *opening, uint8_t *bytes, 
     return true;
 }
 
+/* What a writer adds between a line's own fields and its hash. Returns whether there is any. */
+static bool read_additions(struct slice text, struct chain_line *line)
+{
+    line->names_key = drop_field(&text, KEY, line->key.bytes, sizeof line->key);
+    line->notes.torn =
+        drop_field(&text, TORN, line->notes.torn_digest.bytes, sizeof line->notes.torn_digest);
+    line->notes.inherited = slice_ends_with(text, INHERITED);
+    return line->names_key || line->notes.torn || line->notes.inherited;
+}
+
+bool chain_can_take(struct slice fields)
+{
+    return slice_drop_suffix(&fields, "}") && !read_additions(fields, &(struct chain_line){0});
+}
+
 bool chain_parse(struct slice text, struct chain_line *line)
 {
     *line = (struct chain_line){0};
@@ -129,10 +144,7 @@ bool chain_parse(struct slice text, struct chain_line *line)
     if (!drop_field(&text, CHAIN, link->chain.bytes, sizeof link->chain))
         return false;
     link->digest = chain_digest(text);
-    line->names_key = drop_field(&text, KEY, line->key.bytes, sizeof line->key);
-    line->notes.torn =
-        drop_field(&text, TORN, line->notes.torn_digest.bytes, sizeof line->notes.torn_digest);
-    line->notes.inherited = slice_ends_with(text, INHERITED);
+    read_additions(text, line);
     return true;
 }
 

@@ -45,6 +45,9 @@ static inline bool chain_hash_equal(struct chain_hash a, struct chain_hash b)
 void chain_extend(struct chain_link *end, struct slice lines, struct chain_notes notes,
                   const struct signer *signer, struct buffer *out);
 
+/* Whether a line of such a batch is closed, and ends in no field that only the chain may add. */
+bool chain_can_take(struct slice fields);
+
 /* Takes a line without its newline apart, and checks nothing but its form. */
 MUST_CHECK bool chain_parse(struct slice text, struct chain_line *line);
 

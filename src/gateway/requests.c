@@ -1,4 +1,5 @@
 /* What a worker may ask of the supervisor. Each returns false for a message that is malformed. */
+#include "audit/chain.h"
 #include "gateway/approvals.h"
 #include "gateway/permit.h"
 #include "gateway/supervisor.h"
@@ -109,7 +110,7 @@ static bool are_records(struct slice lines)
     if (!slice_ends_with(lines, "\n"))
         return false;
     for (struct slice line; slice_next(&lines, '\n', &line);)
-        if (!slice_starts_with(line, "\"time\":\"") || !slice_ends_with(line, "}"))
+        if (!slice_starts_with(line, "\"time\":\"") || !chain_can_take(line))
             return false;
     return true;
 }
