@@ -117,11 +117,19 @@ void shared_digit_mask(const struct shared_digit *shared, const struct unit *dig
 
 /* Matching */
 
+/* Which of the value's own % and \ stand for themselves in the text, whatever follows them. */
+enum { LITERAL_PERCENT = 1, LITERAL_BACKSLASH = 2 };
+
+static unsigned literal_flag(char c)
+{
+    return c == '%' ? LITERAL_PERCENT : c == '\\' ? LITERAL_BACKSLASH : 0;
+}
+
 struct matcher {
     const struct needle *needle;
     struct slice rest;
     bool last;
-    bool literal; /* a % or a \ that the value has stands for itself, whatever follows it */
+    unsigned literal;
     struct buffer *out;
 };
 
@@ -131,7 +139,7 @@ static enum parse take_any_unit(struct matcher *matcher, char wanted, struct uni
     size_t size = 1;
     if (!rest.size)
         return matcher->last ? PARSE_BAD : PARSE_MORE;
-    enum parse escape = matcher->literal && rest.data[0] == wanted
+    enum parse escape = matcher->literal & literal_flag(wanted) && rest.data[0] == wanted
                             ? PARSE_BAD
                             : needle_read_escape(rest, &unit->meaning, &size);
     if (escape == PARSE_MORE && !matcher->last)
@@ -203,9 +211,11 @@ enum parse needle_match(const struct needle *needle, struct slice text, bool las
 {
     struct matcher matcher = {needle, text, last};
     enum parse matched = match(&matcher);
-    if (matched == PARSE_BAD &&
-        (slice_has(needle->symbols, '%') || slice_has(needle->symbols, '\\'))) {
-        matcher = (struct matcher){needle, text, last, true};
+    unsigned present = (slice_has(needle->symbols, '%') ? LITERAL_PERCENT : 0U) |
+                       (slice_has(needle->symbols, '\\') ? LITERAL_BACKSLASH : 0U);
+    /* JSON escapes the one and a URL the other, so each is tried both ways. */
+    for (unsigned literal = 1; matched == PARSE_BAD && literal <= present; literal++) {
+        matcher = (struct matcher){needle, text, last, literal};
         matched = match(&matcher);
     }
     *size = text.size - matcher.rest.size;

@@ -104,15 +104,19 @@ enum resizing needles_resizing(const struct needles *needles)
 
 /* Preparing the search */
 
-/* What JSON encoders make of UTF-8 when they write only ASCII. Empty if that changes nothing. */
+/* What JSON encoders make of UTF-8 when they write only ASCII. Empty if it is that already. */
 static struct slice escape_to_ascii(struct arena *arena, struct slice text, bool upper)
 {
     SCOPED_BUFFER out = {.secret = true};
+    bool is_ascii = true;
     for (size_t i = 0; i < text.size;) {
         uint32_t point = (uint8_t)text.data[i++];
         size_t more = point >= 0xf0 ? 3 : point >= 0xe0 ? 2 : point >= 0xc0;
         for (point &= more ? 0x3fU >> more : 0xff; more && i < text.size; more--)
             point = point << 6 | (text.data[i++] & 0x3f);
+        if (point == '\\')
+            buffer_add_byte(&out, '\\');
+        is_ascii &= point < 0x80;
         if (point > 0xffff)
             buffer_printf(&out, upper ? "\\u%04X" : "\\u%04x", 0xd7c0 + (point >> 10));
         if (point < 0x80)
@@ -121,7 +125,7 @@ static struct slice escape_to_ascii(struct arena *arena, struct slice text, bool
             buffer_printf(&out, upper ? "\\u%04X" : "\\u%04x",
                           point > 0xffff ? 0xdc00 | (point & 0x3ff) : point);
     }
-    return buffer_size(&out) == text.size ? SLICE("") : arena_copy(arena, buffer_slice(&out));
+    return is_ascii ? SLICE("") : arena_copy(arena, buffer_slice(&out));
 }
 
 static void add_spellings(struct search *search, const struct value *value)

@@ -185,6 +185,20 @@ TEST(values_of_other_lengths_and_scripts_are_scrubbed_and_the_longest_wins)
                 "base64");
 }
 
+TEST(a_value_that_looks_escaped_itself_is_found_once_it_is_escaped)
+{
+    static const char *const ROWS[][2] = {
+        {"pa%41ss\\word", "pa%41ss\\word"},
+        {"pa%41ss\\word", "pa%41ss\\\\word"},
+        {"pa%41ss\\nword", "pa%2541ss\\nword"},
+        {"p\u00e4ss\\word", "p\\u00e4ss\\\\word"},
+    };
+    EACH_ROW (row, ROWS) {
+        struct slice clean = scrub_split(needles_for((*row)[0], "mask"), slice_of((*row)[1]), 1, 1);
+        EXPECT_TEXT(percent_decoded(unit_arena(), clean), "mask", (*row)[1]);
+    }
+}
+
 TEST(only_what_could_begin_a_secret_is_held_back)
 {
     struct needles *needles = needles_for("ghp_0123456789abcdefghij", "ghp_mmmmmmmmmmmmmmmmmmmm");
