@@ -5,7 +5,13 @@
 
 #include "base/buffer.h"
 
-enum { FIRST_BLOCK = 2048, LARGEST_BLOCK = 256 * 1024, FIRST_VECTOR = 4 };
+enum { FIRST_BLOCK = 2048, FIRST_VECTOR = 4 };
+
+#ifdef FUZZING
+enum { LARGEST_BLOCK = 0 }; /* a block for each allocation, so that the sanitizer guards its ends */
+#else
+enum { LARGEST_BLOCK = 256 * 1024 };
+#endif
 
 struct arena_block {
     struct arena_block *older;
