@@ -38,7 +38,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
 C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
-SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter
+SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter tests/fuzz/run
 SANITIZED := build/sanitized
 # With counters that can be moved into a mapped file, as tests/e2e/conftest.py has them.
 COUNT_LINES := -fprofile-instr-generate=/dev/null -fcoverage-mapping \
@@ -173,6 +173,8 @@ packages-system:
 
 test-system: all packages-system ## test with a real systemd and podman; needs root
 	EXITGATE=$(BUILD)/exitgate lab/enter $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
+
+include tests/fuzz/fuzz.mk
 
 clean: ## remove build/
 	rm -rf build

@@ -1,0 +1,29 @@
+# The libFuzzer targets, which docs/fuzzing.md describes.
+
+FUZZ_TARGETS ?= http1 url socks hello dns policy git scrub worker
+FUZZ_SECONDS ?= 300
+FUZZED := build/fuzz
+FUZZ_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/fuzz/*.c))
+FUZZ = PYTHON=$(PYTHON) lab/enter tests/fuzz/run $(FUZZED)
+
+.PHONY: fuzzers test-fuzz fuzz
+.SECONDARY: $(FUZZ_OBJECTS)
+
+$(BUILD)/exitgate.a: $(filter-out %/main.o,$(OBJECTS))
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(BUILD)/tests/fuzz/fuzz.o $(BUILD)/exitgate.a
+	@echo "link $@"
+	@$(LINK) -fsanitize=fuzzer $^ $(LINK_LIBRARIES) -o $@
+
+fuzzers: packages-test
+	@$(MAKE) BUILD=$(FUZZED) CC=clang SANITIZE=address,undefined,fuzzer-no-link \
+		CFLAGS='-O1 -g -fno-omit-frame-pointer -DFUZZING' $(FUZZ_TARGETS:%=$(FUZZED)/fuzz-%)
+
+test-fuzz: fuzzers ## fuzz each parser briefly, from a fixed seed
+	@$(FUZZ) short $(FUZZ_TARGETS)
+
+fuzz: fuzzers ## fuzz each of FUZZ_TARGETS for FUZZ_SECONDS
+	@$(FUZZ) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+-include $(FUZZ_OBJECTS:.o=.d)
