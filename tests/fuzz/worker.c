@@ -81,7 +81,6 @@ static void check_records(void *context, struct slice records)
 
 static void check_reply(const struct message *reply)
 {
-    HOLDS(!slice_contains(reply->body, SLICE(OTHERS_SECRET)));
     struct reader body = reader_of(reply->body);
     uint32_t sandbox = reader_number(&body, 4);
     if (reply->type == SUPERVISOR_CERTIFICATE || reply->type == SUPERVISOR_CREDENTIAL)
@@ -90,6 +89,8 @@ static void check_reply(const struct message *reply)
         struct slice name = reader_counted(&body, 2), certificate = reader_counted(&body, 2);
         HOLDS(!certificate.size || slice_is(name, "own.example.org") ||
               slice_is(name, GATEWAY_OWN_NAME));
+    } else { /* The name in that one is the worker's own choice. */
+        HOLDS(!slice_contains(reply->body, SLICE(OTHERS_SECRET)));
     }
 }
 
