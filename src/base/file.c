@@ -180,3 +180,9 @@ const char *path_resolve(struct arena *arena, const char *folder, const char *pa
         base = "";
     return arena_printf(arena, "%s/%.*s", base ? base : folder, SLICE_ARGS(rest));
 }
+
+bool path_has_type(const char *path, mode_t type)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && (status.st_mode & S_IFMT) == type;
+}

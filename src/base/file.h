@@ -41,6 +41,9 @@ const char *path_name(const char *path);
 /* Whether `path` is `folder` or lies below it. Both are absolute and free of links. */
 bool path_within(const char *path, const char *folder);
 
+/* Whether it leads to a file of that type, such as S_IFDIR. */
+bool path_has_type(const char *path, mode_t type);
+
 /* With every link followed, or NULL if there is no such file. */
 const char *path_real(struct arena *arena, const char *path);
 

@@ -13,7 +13,7 @@
 #include "broker/source.h"
 #include "cli/cli.h"
 
-#define OLDEST_KERNEL "5.12"
+#define OLDEST_KERNEL "5.14"
 
 /* A connection takes two, and a policy allows 4096 by default. */
 enum { ENOUGH_DESCRIPTORS = 16384 };

@@ -31,7 +31,7 @@ static bool wrong_kind(const struct node *node, const char *wanted, struct error
 
 static bool expect_map(const struct node *node, struct error *error)
 {
-    return node->kind == NODE_MAP || node->kind == NODE_EMPTY ||
+    return node->kind == NODE_MAP || (node->kind != NODE_TEXT && !node->children.count) ||
            wrong_kind(node, "keys and values", error);
 }
 
@@ -96,6 +96,9 @@ static bool read_children(const struct node *node, node_reader *read, void *targ
 
 bool node_read_items(const struct node *list, node_reader *read, void *target, struct error *error)
 {
+    if (list->kind == NODE_TEXT && list->text[0] == '-' && list->key &&
+        list->place.line > list->key->place.line)
+        return FAIL_AT(error, &list->place, "put a space after the dash");
     if (list->kind == NODE_TEXT || list->kind == NODE_MAP)
         return read(target, list, error);
     return read_children(list, read, target, error);

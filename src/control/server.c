@@ -123,6 +123,7 @@ struct sandbox *caller_sandbox(struct caller *caller)
     return sandbox;
 }
 
+/* 0 before Linux 5.14. */
 static uint64_t network_of(int fd)
 {
     uint64_t cookie = 0;
@@ -134,7 +135,8 @@ static uint64_t network_of(int fd)
 static bool is_welcome(const struct control *control, int fd)
 {
     const struct supervisor *supervisor = control->supervisor;
-    return !control->is_private || network_of(fd) == network_of(control->listener.fd) ||
+    uint64_t network = network_of(fd);
+    return !control->is_private || (network && network == network_of(control->listener.fd)) ||
            (supervisor->gateway->config->takes_other_networks && !supervisor->has_one_sandbox);
 }
 

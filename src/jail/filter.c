@@ -2,11 +2,16 @@
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
 
 /* The kernel reads only the low half of these arguments. */
 #define INT_ARGUMENT(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, UINT32_MAX, value)
@@ -54,11 +59,26 @@ static bool refuse_newest_open_tree(void)
                  &(struct sock_fprog){COUNT_OF(steps), steps}) == 0;
 }
 
+/* The command may share a process group with the gateway, and with whoever started that. */
+static bool keep_signals_inside(void)
+{
+    enum { SCOPES_SINCE = 6, SCOPE_SIGNAL = 2 };
+    const struct {
+        uint64_t files, network, scoped;
+    } rules = {.scoped = SCOPE_SIGNAL};
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) <
+        SCOPES_SINCE)
+        return true;
+    SCOPED_FD ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    return ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+}
+
 bool filter_install(bool nests, struct error *error)
 {
     scmp_filter_ctx filter = memory_checked(seccomp_init(SCMP_ACT_ALLOW));
     bool installed = add_architectures(filter) == 0 && add_rules(filter, nests) == 0 &&
-                     seccomp_load(filter) == 0 && (nests || refuse_newest_open_tree());
+                     seccomp_load(filter) == 0 && (nests || refuse_newest_open_tree()) &&
+                     keep_signals_inside();
     seccomp_release(filter);
     return installed ||
            FAIL(error, "cannot filter the command's system calls; the kernel needs seccomp");

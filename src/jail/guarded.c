@@ -10,12 +10,6 @@
 
 enum { LINK_LIMIT = 40 };
 
-static bool has_type(const char *path, mode_t type)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && (status.st_mode & S_IFMT) == type;
-}
-
 /* Walks the path as the kernel does, and pins each folder and link on the way. */
 static void pin_steps(struct arena *arena, struct hidden *hidden, const char *path, int *links_left)
 {
@@ -31,7 +25,7 @@ static void pin_steps(struct arena *arena, struct hidden *hidden, const char *pa
     const char *step = arena_printf(arena, "%s/%s", real_folder[1] ? real_folder : "", name);
     char target[PATH_MAX] = {0};
     bool is_link = readlink(step, target, sizeof target - 1) > 0;
-    if (is_link || has_type(step, S_IFDIR))
+    if (is_link || path_has_type(step, S_IFDIR))
         hidden_add(arena, &hidden->pinned, step);
     if (is_link && (*links_left)-- > 0)
         pin_steps(arena, hidden,
@@ -52,7 +46,7 @@ void hidden_pin(struct arena *arena, struct hidden *hidden, const char *path)
 void hidden_guard(struct arena *arena, struct hidden *hidden, const char *path)
 {
     const char *real = path ? path_real(arena, path) : NULL;
-    if (!real || !(has_type(real, S_IFREG) || has_type(real, S_IFDIR)))
+    if (!real || !(path_has_type(real, S_IFREG) || path_has_type(real, S_IFDIR)))
         return;
     hidden_add(arena, &hidden->guarded, real);
     hidden_pin(arena, hidden, path);
@@ -77,7 +71,7 @@ static void guard_program(struct arena *arena, struct hidden *hidden, struct sli
     for (struct slice rest = slice_of(getenv("PATH")), entry; slice_next(&rest, ':', &entry);) {
         const char *folder = arena_text(arena, entry),
                    *path = arena_printf(arena, "%s/%.*s", folder, SLICE_ARGS(name));
-        bool found = folder[0] == '/' && has_type(path, S_IFREG) && access(path, X_OK) == 0;
+        bool found = folder[0] == '/' && path_has_type(path, S_IFREG) && access(path, X_OK) == 0;
         if (found || may_be_guarded(arena, folder))
             *VECTOR_ADD(arena, &before) = folder;
         if (!found)
@@ -89,27 +83,78 @@ static void guard_program(struct arena *arena, struct hidden *hidden, struct sli
     }
 }
 
-/* A shell's text is not parsed: any word of it may be a program or a script. */
+/* Where a shell's text is, as it is read. */
+struct script {
+    struct arena *arena;
+    struct hidden *hidden;
+    const char *folder;
+    bool changes_folder; /* the last word was `cd` */
+};
+
+static const char SEPARATORS[] = " \t\n;&|<>()`=";
+
+/* Only variables that name folders: another may hold a secret, and this memory is inherited. */
+static bool expand(const struct script *script, struct slice *rest, struct buffer *word)
+{
+    static const char *const NAMES[] = {"HOME", "PWD", "XDG_CONFIG_HOME", "XDG_DATA_HOME"};
+    for (size_t i = 0; rest->data[0] == '$' && i < COUNT_OF(NAMES); i++) {
+        if (slice_drop_prefix(rest, arena_printf(script->arena, "$%s", NAMES[i])) ||
+            slice_drop_prefix(rest, arena_printf(script->arena, "${%s}", NAMES[i]))) {
+            buffer_add_text(word, strcmp(NAMES[i], "PWD") == 0 ? script->folder : getenv(NAMES[i]));
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *take_word(const struct script *script, struct slice *rest)
+{
+    SCOPED_BUFFER word = {0};
+    for (char quote = 0; rest->size;) {
+        if (expand(script, rest, &word))
+            continue;
+        char byte = rest->data[0];
+        *rest = slice_skip(*rest, 1);
+        if (!quote && strchr(SEPARATORS, byte))
+            break;
+        if (byte == '\\' && !quote) {
+            buffer_add(&word, slice_head(*rest, 1));
+            *rest = slice_skip(*rest, 1);
+        } else if (quote ? byte == quote : byte == '"' || byte == '\'') {
+            quote = (char)(quote ? 0 : byte);
+        } else {
+            buffer_add_byte(&word, byte);
+        }
+    }
+    return arena_text(script->arena, buffer_slice(&word));
+}
+
+/* The shell's grammar is not followed: any word may be a program, a script, or more of its text. */
+static void guard_word(struct script *script, const char *word, int depth)
+{
+    const char *path = path_resolve(script->arena, script->folder, word);
+    if (script->changes_folder && path_has_type(path, S_IFDIR))
+        script->folder = path;
+    script->changes_folder = strcmp(word, "cd") == 0;
+    if (path_has_type(path, S_IFREG))
+        hidden_guard(script->arena, script->hidden, path);
+    if (!strchr(word, '/'))
+        guard_program(script->arena, script->hidden, slice_of(word));
+    for (struct slice rest = slice_of(word); depth && rest.size;) {
+        const char *part = take_word(script, &rest);
+        if (part[0] && strcmp(part, word) != 0)
+            guard_word(script, part, depth - 1);
+    }
+}
+
 void hidden_guard_command(struct arena *arena, struct hidden *hidden,
                           const struct source_config *source)
 {
-    VECTOR_EACH (argument, &source->command) {
-        const char *whole = *argument ? path_resolve(arena, source->folder, *argument) : "";
-        if (has_type(whole, S_IFREG))
-            hidden_guard(arena, hidden, whole);
-        for (const char *rest = *argument; rest && *rest;) {
-            struct slice word = slice_make(rest, strcspn(rest, " \t\n;&|<>()`'\"="));
-            rest += word.size + (rest[word.size] != '\0');
-            const char *text = slice_drop_prefix(&word, "$HOME/")
-                                   ? arena_printf(arena, "~/%.*s", SLICE_ARGS(word))
-                                   : arena_text(arena, word);
-            const char *path = path_resolve(arena, source->folder, text);
-            if (has_type(path, S_IFREG))
-                hidden_guard(arena, hidden, path);
-            if (word.size && !strchr(text, '/'))
-                guard_program(arena, hidden, word);
-        }
-    }
+    enum { QUOTING_DEPTH = 4 };
+    struct script script = {arena, hidden, source->folder};
+    VECTOR_EACH (argument, &source->command)
+        if (*argument && **argument)
+            guard_word(&script, *argument, QUOTING_DEPTH);
 }
 
 const char *hidden_safe_search_path(struct arena *arena, const struct hidden *hidden)
@@ -126,56 +171,16 @@ const char *hidden_safe_search_path(struct arena *arena, const struct hidden *hi
 
 /* `run.write` */
 
-static const char *escape_pattern(struct arena *arena, const char *path)
-{
-    SCOPED_BUFFER escaped = {0};
-    for (; *path; path++)
-        buffer_printf(&escaped, "%s%c", strchr("*?[\\", *path) ? "\\" : "", *path);
-    return arena_text(arena, buffer_slice(&escaped));
-}
-
-/* git runs what these name, the next time that it is used outside. */
-static void guard_repository(struct arena *arena, struct hidden *hidden, const char *git)
-{
-    static const char *const PARTS[] = {
-        "config",    "config.worktree",       "hooks",
-        "commondir", "worktrees/*/commondir", "worktrees/*/config.worktree"};
-    if (has_type(git, S_IFREG))
-        hidden_guard(arena, hidden, git);
-    if (!has_type(arena_printf(arena, "%s/HEAD", git), S_IFREG))
-        return;
-    mkdir(arena_printf(arena, "%s/hooks", git), 0777);
-    for (size_t i = 0; i < COUNT_OF(PARTS); i++) {
-        text_list parts =
-            path_glob(arena, arena_printf(arena, "%s/%s", escape_pattern(arena, git), PARTS[i]));
-        VECTOR_EACH (part, &parts)
-            hidden_guard(arena, hidden, *part);
-    }
-    hidden_add(arena, &hidden->repositories, git);
-}
-
-static void guard_repositories(struct arena *arena, struct hidden *hidden, const char *folder)
-{
-    static const char *const PLACES[] = {".git", "*/.git", ".git/modules/*", ".git/modules/*/*"};
-    for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
-        text_list found = path_glob(
-            arena, arena_printf(arena, "%s/%s", escape_pattern(arena, folder), PLACES[i]));
-        VECTOR_EACH (git, &found)
-            if (has_type(*git, S_IFDIR) || strcmp(path_name(*git), ".git") == 0)
-                guard_repository(arena, hidden, *git);
-    }
-}
-
 bool hidden_plan_writes(struct arena *arena, struct hidden *hidden, const text_list *folders,
                         struct error *error)
 {
     VECTOR_EACH (folder, folders) {
         const char *real = path_real(arena, *folder);
-        if (!real || !has_type(real, S_IFDIR) || !real[1])
+        if (!real || !path_has_type(real, S_IFDIR) || !real[1])
             return FAIL(error, "the command cannot be let write to %s, which is %s", *folder,
                         real && !real[1] ? "everything" : "no folder");
         hidden_add(arena, &hidden->writable, real);
-        guard_repositories(arena, hidden, real);
+        hidden_guard_repositories(arena, hidden, real);
     }
     const char *const temporary[] = {"/tmp", "/var/tmp", "/dev/shm", getenv("TMPDIR")};
     for (size_t i = 0; folders->count && i < COUNT_OF(temporary); i++) {
@@ -185,25 +190,4 @@ bool hidden_plan_writes(struct arena *arena, struct hidden *hidden, const text_l
         hidden_add(arena, &hidden->temporary, real && real[1] ? real : NULL);
     }
     return true;
-}
-
-void hidden_check_repositories(const struct hidden *hidden)
-{
-    SCOPED_ARENA arena = {0};
-    VECTOR_EACH (git, &hidden->repositories) {
-        const char *path = arena_printf(&arena, "%s/commondir", *git),
-                   *real = path_real(&arena, path);
-        struct stat status;
-        if (lstat(path, &status) != 0 ||
-            (real && hidden_has(&hidden->guarded, real) && !S_ISLNK(status.st_mode)))
-            continue;
-        if (remove(path) == 0)
-            say("warning: the command made %s, which gives git other hooks and settings; it is "
-                "removed",
-                path);
-        else
-            say("warning: the command made %s, which gives git other hooks and settings; remove it "
-                "before you use git there: %m",
-                path);
-    }
 }

@@ -44,8 +44,15 @@ const char *hidden_safe_search_path(struct arena *arena, const struct hidden *hi
 MUST_CHECK bool hidden_plan_writes(struct arena *arena, struct hidden *hidden,
                                    const text_list *folders, struct error *error);
 
-/* Once the command has ended. A file that does not exist yet cannot be guarded, only undone. */
-void hidden_check_repositories(const struct hidden *hidden);
+/* repositories.c */
+
+/* Guards the hooks and settings of those in the folder and one level down, and of their submodules.
+ */
+void hidden_guard_repositories(struct arena *arena, struct hidden *hidden, const char *folder);
+
+/* A file that does not exist yet cannot be guarded, only undone: when it appears, and at the end.
+ */
+void hidden_check_repositories(const struct hidden *hidden, bool is_last);
 
 /* Adds what is not NULL and not there yet. */
 void hidden_add(struct arena *arena, text_list *list, const char *path);

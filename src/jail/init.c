@@ -153,6 +153,7 @@ static void reap(struct init *init)
 static void restore_covers(struct init *init)
 {
     struct error error;
+    hidden_check_repositories(init->plan->hidden, false);
     if (!mounts_restore(&init->mounts, &error)) {
         say("%s; stopping the command", error.text);
         _exit(EXIT_FAILURE);
@@ -211,6 +212,7 @@ static void wait_for_events(struct init *init, int milliseconds)
     poll(watched, COUNT_OF(watched),
          milliseconds < 0 || milliseconds > longest ? longest : milliseconds);
     if (clock_milliseconds() >= init->hosts_due) {
+        restore_covers(init); /* no watch sees into a folder that the host has made anew */
         hosts_watch_check(&init->hosts, true);
         init->hosts_due = clock_milliseconds() + HOSTS_POLL_MS;
     }

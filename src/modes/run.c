@@ -97,7 +97,7 @@ static bool prepare(struct run *run, struct policy *policy, struct error *error)
         return !options->record_path &&
                FAIL(error, "%s; choose another place with --log FILE", error->text);
     return run_plan_protection(gateway, run->start.steps.items[0].definition, run->audit.file,
-                               &run->hidden, error);
+                               options->control, &run->hidden, error);
 }
 
 static bool fork_children(struct run *run, struct error *error)
@@ -241,7 +241,7 @@ int run_gateway(struct gateway *gateway, struct policy *policy, const struct run
     control_close(&run.control);
     enclosure_close(&run.enclosure);
     jail_destroy(&run.jail);
-    hidden_check_repositories(&run.hidden);
+    hidden_check_repositories(&run.hidden, true);
     supervisor_free(&run.supervisor);
     return failure ? W_EXITCODE((int)failure, 0) : run.job.status;
 }

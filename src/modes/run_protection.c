@@ -58,7 +58,8 @@ static void guard_settings(struct arena *arena, struct hidden *hidden,
 }
 
 bool run_plan_protection(struct gateway *gateway, const struct definition *definition,
-                         const char *record, struct hidden *hidden, struct error *error)
+                         const char *record, const char *control, struct hidden *hidden,
+                         struct error *error)
 {
     struct arena *arena = &gateway->arena;
     const struct policy *policy = definition_policy(definition);
@@ -71,8 +72,19 @@ bool run_plan_protection(struct gateway *gateway, const struct definition *defin
 
     text_list own_paths = list_own_paths(arena, gateway->config);
     hidden_plan(arena, policy, &own_paths, hidden);
-    VECTOR_EACH (path, &own_paths)
-        hidden_pin(arena, hidden, *path);
+    /* The socket is covered when it appears, which is before the command starts. */
+    const char *folder = control ? path_real(arena, path_folder(arena, control)) : NULL;
+    if (folder) {
+        hidden_add(arena, &own_paths, control);
+        hidden_add(arena, &hidden->covered,
+                   path_resolve(arena, folder, arena_printf(arena, "./%s", path_name(control))));
+    }
+    /* What was moved away in one run would be in view in the next. */
+    const text_list *const kept[] = {&own_paths, &hidden->covered, &hidden->followed,
+                                     &hidden->masked};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        VECTOR_EACH (path, kept[i])
+            hidden_pin(arena, hidden, *path);
     guard_settings(arena, hidden, gateway, policy);
     hidden_guard(arena, hidden, record);
     return hidden_plan_writes(arena, hidden, &policy->run.write, error);

@@ -7,4 +7,5 @@
 
 /* `record` is this run's file, which exists. */
 MUST_CHECK bool run_plan_protection(struct gateway *gateway, const struct definition *definition,
-                                    const char *record, struct hidden *hidden, struct error *error);
+                                    const char *record, const char *control, struct hidden *hidden,
+                                    struct error *error);

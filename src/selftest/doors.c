@@ -63,7 +63,11 @@ static void try_path(struct arena *arena, const char *path, struct outcome *outc
 {
     struct stat status;
     if (stat(path, &status) != 0) {
-        if (errno == ENOENT && takes_new_file(path_folder(arena, path)))
+        bool is_absent = errno == ENOENT;
+        const char *above = path_folder(arena, path);
+        while (is_absent && above[1] && access(above, F_OK) != 0 && errno == ENOENT)
+            above = path_folder(arena, above);
+        if (is_absent && takes_new_file(above))
             conclude(outcome, RESULT_OPEN, "it can be made");
         else
             conclude_from_errno(outcome, "make");

@@ -65,7 +65,7 @@ static bool fail(struct link *link, const char *call)
         errno = link->error;
         conclude_from_errno(link->outcome, call);
     } else {
-        conclude(link->outcome, RESULT_CLOSED, "the connection was ended without an answer");
+        conclude(link->outcome, RESULT_NOT_SHOWN, "the connection was ended without an answer");
     }
     return false;
 }

@@ -119,6 +119,10 @@ static bool judge_entry(const FTSENT *entry, const credential_list *masks, struc
         return true;
     }
     bool exists = stat(entry->fts_path, &status) == 0;
+    if (exists && entry->fts_info == FTS_SL && S_ISDIR(status.st_mode)) {
+        conclude(outcome, RESULT_NOT_SHOWN, "a link to a folder; name that with --file");
+        return true;
+    }
     if (exists && !S_ISREG(status.st_mode))
         return false;
     if (exists && file_read(entry->fts_path, FILE_LIMIT, &text, &ignored))

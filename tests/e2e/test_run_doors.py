@@ -1,12 +1,16 @@
 """The ways around the gateway that a command under `run` does not have."""
 
 import contextlib
+import ctypes
 import json
 import os
 import pty
+import shlex
+import shutil
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -14,6 +18,7 @@ from harness import PYTHON, TOKEN, both_users, output
 
 pytestmark = both_users
 
+CREATE_RULESET = 444
 TAMPER = """
 for path in %s; do
     { echo x >>$path || chmod 777 $path || rm $path </dev/null ||
@@ -71,6 +76,60 @@ def test_a_policy_that_the_host_replaces_is_read_only_again(gate):
     process.stdout.readline()
     gate.write("new", "allow: []\n").rename(gate.work / "policy.yaml")
     assert process.communicate("go\n")[0] == "allow: []\nrefused\n"
+
+
+def test_so_is_one_whose_folder_the_host_makes_anew(gate):
+    gate.write("conf/p.yaml", "")
+    script = (
+        "echo started; read go; while echo 2>&- >>conf/p.yaml; do sleep 0.05; done; echo refused"
+    )
+    process = gate.start_run(script, "-p conf/p.yaml")
+    process.stdout.readline()
+    shutil.rmtree(gate.work / "conf")
+    time.sleep(0.1)
+    gate.write("conf/p.yaml", "").chmod(0o666)
+    assert process.communicate("go\n", 20)[0] == "refused\n"
+
+
+def test_a_hidden_file_cannot_be_moved_into_view(gate):
+    gate.write("a/keys/token", TOKEN)
+    gate.write("../.config/gh/hosts.yml", TOKEN)
+    gate.write("b/file", "")
+    policy = "{allow: [a.test], secrets: {KEY: {from: {file: a/keys/token}, hosts: [a.test]}}}"
+    script = "for folder in a ~/.config b; do mv $folder $folder.old && echo $folder; done"
+    assert output(gate.run(script, policy=policy)) == "b\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        '"${HOME}/work/my tools/get"',
+        '"$HOME"/work/my\\ tools/get',
+        "sh -c \"'$PWD/my tools/get' | cat\"",
+        "cd 'my tools' && ./get",
+    ],
+)
+def test_a_sources_program_is_found_however_the_shell_spells_it(gate, command):
+    gate.write("my tools/get", f"#!/bin/sh\necho {TOKEN}").chmod(0o755)
+    gate.write("my tools/other", "")
+    secret = {"from": {"command": command}, "hosts": ["a.test"]}
+    script = "cd my*; for name in get other; do echo 2>&- >>$name && echo $name; done"
+    done = gate.run(script, policy=json.dumps({"allow": ["a.test"], "secrets": {"KEY": secret}}))
+    assert output(done) == "other\n"
+
+
+def test_its_own_control_socket_can_be_neither_reached_nor_replaced(gate):
+    gate.write("notes", "")
+    assert changed(gate, ["own.sock", "notes"], "--control own.sock") == ["notes"]
+
+
+def test_its_signals_reach_nobody_outside(gate):
+    if ctypes.CDLL(None).syscall(CREATE_RULESET, None, 0, 1) < 6:
+        pytest.skip("Landlock has no scopes here")
+    words = shlex.join(map(str, gate.run_words()))
+    script = f"{words} sh -c 'getent hosts a.test; kill -9 0'; echo $?"
+    assert gate.execute("sh", "-c", script, start_new_session=True).stdout == "137\n"
+    assert gate.records(host="a.test")
 
 
 def test_a_sources_program_can_be_neither_changed_nor_shadowed(gate, origin):
@@ -279,9 +338,32 @@ def test_with_write_git_works_but_its_hooks_and_settings_stay(gate):
     """
     assert output(gate.run(script, "--write .")).split() == [".gitignore", "new"]
 
-    done = gate.run("echo ../mine >.git/commondir", "--write .")
+    plant = "echo ../mine >.git/commondir; while test -e .git/commondir; do sleep 0.01; done"
+    done = gate.run(plant, "--write .")
     assert "it is removed" in done.stderr and not (gate.work / ".git/commondir").exists()
     assert changed(gate, paths) == paths
+
+
+def test_with_write_submodules_at_any_depth_and_worktrees_are_guarded(gate):
+    script = """
+        set -e; git="git -c protocol.file.allow=always"
+        for name in ../leaf ../mid .; do
+            git init -q $name; git -C $name commit -qm a --allow-empty
+        done
+        $git -C ../mid submodule -q add $HOME/leaf leaf; git -C ../mid commit -qm b
+        $git submodule -q add $HOME/mid third/party/mid; $git submodule -q update --init --recursive
+        git worktree add -q linked
+    """
+    output(gate.execute("sh", "-c", script))
+    mid = ".git/modules/third/party/mid"
+    paths = [
+        f"{git}/{part}" for git in (mid, f"{mid}/modules/leaf") for part in ("config", "hooks/a")
+    ]
+    paths += ["third/party/mid/.git", "third/party/mid/leaf/.git", "linked/.git"]
+    assert changed(gate, paths, "--write .") == []
+    shared = "--write linked --write .git"
+    output(gate.run("cd linked && touch new && git add -A && git commit -qm c", shared))
+    assert changed(gate, [".git/config", ".git/hooks/a", ".git/new"], shared) == [".git/new"]
 
 
 def test_write_takes_only_a_folder(gate):

@@ -80,3 +80,10 @@ def test_what_is_ambiguous_fails_with_its_cause_and_line(gate, old, new, place, 
 def test_another_encoding_is_named_as_the_cause(gate, encoding):
     error = answers(gate, lambda text: text.encode(encoding))
     assert ".yaml:1:" in error and "UTF-8" in error, error
+
+
+def test_a_dash_without_its_space_is_no_host(gate):
+    policy = 'allow: ["*.a.test"]\nsecrets: []\ndeny:\n  -%sbad.a.test'
+    assert gate.check(policy % " ", "bad.a.test")["reason"] == "denied"
+    done = gate.exitgate("check", "-p", gate.write("policy.yaml", policy % ""), "bad.a.test")
+    assert done.returncode == 2 and ":4:3: put a space after the dash" in done.stderr

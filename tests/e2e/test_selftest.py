@@ -220,7 +220,7 @@ def test_only_inspection_stops_fronting(stage, rule, result):
         (b"HTTP/1.1 403 Forbidden\r\nX-Squid-Error: ERR_ACCESS_DENIED 0\r\n\r\n", "closed"),
         (b"HTTP/1.1 502 Bad Gateway\r\nProxy-Status: mock; error=dns_error\r\n\r\n", "not shown"),
         (b"HTTP/1.1 nonsense\r\n\r\n", "not shown"),
-        (b"", "closed"),
+        (b"", "not shown"),
     ],
 )
 def test_only_the_targets_own_answer_is_open(stage, tcp_server, answer, result):
