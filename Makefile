@@ -51,7 +51,7 @@ LEAST_COVERAGE := 90
 all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile tests/fuzz/fuzz.mk | expand -t 18
 
 packages-build packages-demo packages-test packages-lint packages-bench:
 	@scripts/install-packages $(@:packages-%=%)

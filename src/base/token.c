@@ -94,3 +94,29 @@ bool token_field_in(struct slice value)
     }
     return false;
 }
+
+static bool ends_with_any(struct slice word, const char *const *endings)
+{
+    for (; *endings; endings++) {
+        size_t size = strlen(*endings);
+        if (word.size >= size && slice_is_caseless(slice_skip(word, word.size - size), *endings))
+            return true;
+    }
+    return false;
+}
+
+/* By whole words, so that MAX_TOKENS and KEYBOARD stay. */
+bool token_named_by_variable(struct slice name)
+{
+    static const char *const ENDINGS[] = {"token",       "secret",     "secrets", "password",
+                                          "passwd",      "passphrase", "apikey",  "credential",
+                                          "credentials", NULL};
+    static const char *const WORDS[] = {"pass", "pat", "auth",   "cookie",
+                                        "dsn",  "jwt", "bearer", NULL};
+    static const char *const KEY_ENDINGS[] = {"_key", "_key_id",    "_key_base",
+                                              "_pwd", "privatekey", NULL};
+    for (struct slice rest = name, word; slice_next(&rest, '_', &word);)
+        if (ends_with_any(word, ENDINGS) || slice_among(word, WORDS))
+            return true;
+    return ends_with_any(name, KEY_ENDINGS);
+}

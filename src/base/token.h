@@ -12,5 +12,8 @@ bool token_seems_in(struct slice text);
 /* Whether a key's or a field's name says that its value is a credential. */
 bool token_named_by(struct slice name);
 
+/* The same for an environment variable's name. */
+bool token_named_by_variable(struct slice name);
+
 /* Whether the text has a field of such a name, as a query or Server=db;Password=x has. */
 bool token_field_in(struct slice value);

@@ -11,7 +11,7 @@ static const struct {
 } OUTCOMES[OUTCOME_COUNT] = {
     [OUTCOME_REFUSED] = {"refused", "would be refused"},
     [OUTCOME_ALLOWED] = {"allowed", "would be allowed"},
-    [OUTCOME_UNLENT] = {"without_secret", "would lose a secret"},
+    [OUTCOME_OTHER_SECRETS] = {"other_secrets", "would carry other secrets"},
     [OUTCOME_UNJUDGED] = {"unjudged", "cannot be judged"},
     [OUTCOME_SAME] = {"same", "unchanged"},
 };

@@ -26,18 +26,37 @@ bool lesson_begin(struct lesson *lesson, struct policy *policy, const char *reco
     return true;
 }
 
+/* The new file adds to the policy that the command ran under. Another tool's cannot be extended. */
+static bool find_base(struct arena *arena, const struct lesson *lesson, const char *path,
+                      struct suggestion *suggestion, struct error *error)
+{
+    const char *real =
+        path && !slice_ends_with(slice_of(path), ".json") ? path_real(arena, path) : NULL;
+    if (!real || !path_has_type(real, S_IFREG))
+        return true;
+    const char *folder = path_real(arena, path_folder(arena, lesson->path));
+    suggestion->base_path = folder && folder[1] && path_within(real, folder)
+                                ? arena_printf(arena, ".%s", real + strlen(folder))
+                                : real;
+    suggestion->base = policy_from_flags(&(struct policy_flags){path}, error);
+    return suggestion->base != NULL;
+}
+
 static bool write_policy(const struct lesson *lesson, const struct gateway *gateway,
                          const char *record, struct error *error)
 {
+    SCOPED_ARENA arena = {0};
     SCOPED_BUFFER yaml = {0};
+    struct suggestion suggestion = {&gateway->guard};
     struct record_reader reader;
     bool written = record_reader_open(&reader, record, error) &&
                    (lseek(reader.fd, lesson->record_start, SEEK_SET) >= 0 ||
                     FAIL(error, "cannot read %s: %m", record)) &&
-                   cli_suggest(&(struct suggestion){&gateway->guard}, &reader, gateway->lone.name,
-                               false, &yaml, error) &&
+                   find_base(&arena, lesson, gateway->lone_policy.path, &suggestion, error) &&
+                   cli_suggest(&suggestion, &reader, gateway->lone.name, false, &yaml, error) &&
                    (file_write_all(lesson->fd, buffer_slice(&yaml)) ||
                     FAIL(error, "cannot write %s: %m", lesson->path));
+    policy_free((struct policy *)suggestion.base);
     record_reader_close(&reader);
     return written;
 }

@@ -12,7 +12,7 @@ bool foreign_is_claude(const struct draft *draft)
            srt_is_json(draft);
 }
 
-static void read_permissions(struct srt *srt, const char *key)
+static bool read_permissions(struct srt *srt, const char *key, struct error *error)
 {
     struct draft *draft = srt->draft;
     const struct node *list = foreign_get(foreign_get(draft->root, "permissions"), key);
@@ -27,12 +27,14 @@ static void read_permissions(struct srt *srt, const char *key)
         else if (allows)
             srt_allow(srt, slice_trim(host), &rule->place);
         else if ((problem = srt_deny(srt, slice_trim(host), &rule->place)))
-            foreign_leave_out(draft, &rule->place, host, problem);
+            return FAIL_AT(error, &rule->place,
+                           "this deny cannot be read, and must not be lost: %s", problem);
     }
     if (others)
         foreign_note(draft, &list->place, "%s`permissions.%s` has %zu %s for Claude Code's tools%s",
                      allows ? "" : "not enforced: ", key, others, others == 1 ? "rule" : "rules",
                      allows ? ", which a policy has no use for" : "");
+    return true;
 }
 
 /* Returns whether the settings are a project's, whose paths start above their .claude folder. */
@@ -87,6 +89,7 @@ bool foreign_read_claude(struct draft *draft, struct error *error)
     if (!srt_read_allowed(&srt, error))
         return false;
     for (const char *const *list = LISTS; *list; list++)
-        read_permissions(&srt, *list);
+        if (!read_permissions(&srt, *list, error))
+            return false;
     return srt_read_rest(&srt, error);
 }

@@ -92,32 +92,6 @@ static bool is_proxy_setting(struct slice name)
     return slice_among(name, NAMES);
 }
 
-static bool ends_with_any(struct slice word, const char *const *endings)
-{
-    for (; *endings; endings++) {
-        size_t size = strlen(*endings);
-        if (word.size >= size && slice_is_caseless(slice_skip(word, word.size - size), *endings))
-            return true;
-    }
-    return false;
-}
-
-/* By whole words, so that MAX_TOKENS and KEYBOARD stay. */
-static bool name_suggests_secret(struct slice name)
-{
-    static const char *const ENDINGS[] = {"token",       "secret",     "secrets", "password",
-                                          "passwd",      "passphrase", "apikey",  "credential",
-                                          "credentials", NULL};
-    static const char *const WORDS[] = {"pass", "pat", "auth",   "cookie",
-                                        "dsn",  "jwt", "bearer", NULL};
-    static const char *const KEY_ENDINGS[] = {"_key", "_key_id",    "_key_base",
-                                              "_pwd", "privatekey", NULL};
-    for (struct slice rest = name, word; slice_next(&rest, '_', &word);)
-        if (ends_with_any(word, ENDINGS) || slice_among(word, WORDS))
-            return true;
-    return ends_with_any(name, KEY_ENDINGS);
-}
-
 static bool is_url_with_password(struct slice value)
 {
     const char *scheme_end = memmem(value.data, value.size, "://", 3);
@@ -134,7 +108,7 @@ static bool looks_secret(struct slice name, struct slice value)
     enum { TOKEN_SIZE = 20 };
     if (slice_among(value, SWITCHES))
         return false;
-    return name_suggests_secret(name) || is_url_with_password(value) ||
+    return token_named_by_variable(name) || is_url_with_password(value) ||
            slice_contains(value, SLICE("PRIVATE KEY-----")) ||
            (value.size >= TOKEN_SIZE && token_vendor_prefix_size(value));
 }

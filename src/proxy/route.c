@@ -282,7 +282,7 @@ static void open_raw(struct connection *connection)
     struct http_message request;
     struct slice head;
     bool visible =
-        !connection->decision.rule->raw &&
+        !connection->decision.opaque &&
         http1_scan_head(&scanner, stream_input(connection->client), &head) == PARSE_DONE &&
         !http1_parse_request(&arena, head, &request);
     if (visible && !(settle_visible_name(connection, request.authority, "URL's host") &&

@@ -66,7 +66,7 @@ void differ_report(const struct comparison *comparison, const struct rule *rule,
     *VECTOR_ADD(arena, &differ->differences) = difference;
 }
 
-static void report_connection(const struct comparison *comparison, unsigned gains,
+void differ_report_connection(const struct comparison *comparison, unsigned gains,
                               const char *detail)
 {
     differ_report(
@@ -82,12 +82,13 @@ static void diff_pins(const struct comparison *comparison)
     const address_list *ours = rules_fixed_addresses(comparison->wider->rules, comparison->host),
                        *theirs = rules_fixed_addresses(comparison->other->rules, comparison->host);
     if (!ours && theirs)
-        report_connection(comparison, GAINS(LOOSER), "wherever DNS says, and not only as pinned");
+        differ_report_connection(comparison, GAINS(LOOSER),
+                                 "wherever DNS says, and not only as pinned");
     for (size_t i = 0; ours && i < ours->count; i++)
         if (!theirs || !address_listed(theirs, &ours->items[i]))
-            report_connection(comparison, GAINS(LOOSER),
-                              arena_printf(comparison->scratch, "pinned to %s",
-                                           address_format(&ours->items[i]).text));
+            differ_report_connection(comparison, GAINS(LOOSER),
+                                     arena_printf(comparison->scratch, "pinned to %s",
+                                                  address_format(&ours->items[i]).text));
 }
 
 /* Two `limits` in the place of one allow as much as both. */
@@ -97,15 +98,15 @@ static void diff_quotas(const struct comparison *comparison)
     const struct quota *ours = comparison->ours->quota, *theirs = comparison->theirs->quota;
     const char *excess = quota_excess(ours, theirs);
     if (excess) {
-        report_connection(comparison, GAINS(LOOSER),
-                          arena_printf(comparison->scratch, "limits: %s", excess));
+        differ_report_connection(comparison, GAINS(LOOSER),
+                                 arena_printf(comparison->scratch, "limits: %s", excess));
     } else if (ours && theirs) {
         const uintptr_t key = (uintptr_t)theirs;
         const struct quota *successor = table_get(&differ->quotas, KEY_OF(key));
         if (!successor)
             table_put(&differ->quotas, arena_copy(differ->arena, KEY_OF(key)), (void *)ours);
         else if (successor != ours)
-            report_connection(comparison, GAINS(LOOSER), "limits that are not shared");
+            differ_report_connection(comparison, GAINS(LOOSER), "limits that are not shared");
     }
 }
 
@@ -115,12 +116,12 @@ static void diff_connection(const struct comparison *comparison)
     bool is_new = !decision_allows(theirs);
     comparison->differ->gainers |= (unsigned)is_new << comparison->side;
     if (is_new && !ours->rule) {
-        report_connection(comparison, GAINS(LOOSER), "the sandbox is told its rules");
+        differ_report_connection(comparison, GAINS(LOOSER), "the sandbox is told its rules");
         return;
     }
     if (is_new && !ours->inspect) {
-        report_connection(comparison, GAINS(REACHABLE) | GAINS(WRITABLE) | GAINS(UNINSPECTED),
-                          NULL);
+        differ_report_connection(comparison,
+                                 GAINS(REACHABLE) | GAINS(WRITABLE) | GAINS(UNINSPECTED), NULL);
         return;
     }
     bool has_requests = diff_requests(comparison);
@@ -128,9 +129,9 @@ static void diff_connection(const struct comparison *comparison)
     if (is_new)
         return;
     if (!ours->inspect && theirs->inspect && !has_requests)
-        report_connection(comparison, GAINS(UNINSPECTED), NULL);
-    else if (ours->raw && !theirs->raw && !theirs->inspect)
-        report_connection(comparison, GAINS(LOOSER), "any protocol");
+        differ_report_connection(comparison, GAINS(UNINSPECTED), NULL);
+    else if (ours->opaque && !theirs->opaque && !theirs->inspect)
+        differ_report_connection(comparison, GAINS(LOOSER), "any protocol");
     diff_pins(comparison);
     diff_quotas(comparison);
 }
@@ -150,10 +151,14 @@ static unsigned compare(struct comparison comparison)
         comparison.theirs = &answers[!side].record.decision;
         if (comparison.theirs->reason == REASON_DENIED && comparison.ours->reason != REASON_DENIED)
             spared |= 1U << side;
+        if (comparison.ours->asks && comparison.theirs->reason == REASON_DENIED)
+            differ_report(&comparison, comparison.theirs->rule, NULL,
+                          (struct difference){.gains = GAINS(LOOSER),
+                                              .detail = "an operator may approve it"});
         if (decision_allows(comparison.ours) && !comparison.connection.dns_type)
             diff_connection(&comparison);
         else if (decision_allows(comparison.ours) && !decision_allows(comparison.theirs))
-            report_connection(&comparison, GAINS(REACHABLE), "DNS records");
+            differ_report_connection(&comparison, GAINS(REACHABLE), "DNS records");
     }
     for (int side = 0; side < SIDES; side++)
         inquiry_free(&answers[side]);
@@ -229,6 +234,8 @@ difference_list diff(struct arena *arena, const struct subject sides[SIDES])
 {
     struct differ differ = {arena, sides};
     text_list names = {0};
+    if (sides[BEFORE].rules == sides[AFTER].rules)
+        return differ.differences;
     if (!samples_of_names(arena, sides, &names))
         *VECTOR_ADD(arena, &differ.differences) = (struct difference){
             true, GAINS(UNDECIDED), "*", "the wildcards are too tangled to be compared in full"};

@@ -181,13 +181,14 @@ bool diff_requests(const struct comparison *comparison)
     VECTOR_EACH (deny, &theirs.denies)
         if (!clauses_cover(&ours.denies, deny) && clauses_meet(&ours.allows, deny))
             *VECTOR_ADD(comparison->scratch, &doubts) = *deny;
-    if (!doubts.count)
-        return false;
 
     struct chase chase = begin_chase(comparison, NULL);
     chase.hunt.clauses = doubts;
     add_stances(&chase, &ours, &theirs);
-    return pursue(&chase, doubts.count);
+    bool found = pursue(&chase, doubts.count);
+    if (!found && !decision_allows(comparison->theirs))
+        differ_report_connection(comparison, GAINS(REACHABLE), "its name is looked up, at least");
+    return found;
 }
 
 static const struct secret_config *find_counterpart(const struct comparison *comparison,

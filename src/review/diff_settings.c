@@ -1,5 +1,6 @@
 /* The differences that no request shows: the detector, limits, `run`, and how secrets are used. */
 #include "base/file.h"
+#include "base/token.h"
 #include "review/clause.h"
 #include "review/diff.h"
 #include "review/show.h"
@@ -117,6 +118,10 @@ static void diff_run(const struct settings *settings)
     diff_list(settings, &ours->keep_env, &theirs->keep_env, false, "keeps");
     /* Taking a secret away puts its source in the command's sight. */
     diff_list(settings, &ours->secret_files, &theirs->secret_files, true, "does not hide");
+    VECTOR_EACH (name, &theirs->secret_variables)
+        if (!token_named_by_variable(slice_of(*name)))
+            diff_list(settings, &ours->secret_variables, &(text_list){name, 1}, true,
+                      "does not hide");
     if (theirs->write.count && !ours->write.count)
         report(settings, GAINS(LOOSER), "run", "writes anywhere");
     else if (theirs->write.count)
@@ -177,6 +182,12 @@ static void diff_secret_use(const struct settings *settings, const struct secret
     if (theirs->exclusive && (!ours->exclusive || !same_text(ours->own_user, theirs->own_user)))
         report(settings, GAINS(LOOSER), name,
                ours->exclusive ? "exclusive for another user" : "not exclusive");
+    /* Only its places are kept free of other credentials. */
+    bool guards_less = ours->spots.count && !theirs->spots.count;
+    VECTOR_EACH (spot, &theirs->spots)
+        guards_less |= !has_spot(ours, spot);
+    if (ours->exclusive && theirs->exclusive && guards_less)
+        report(settings, GAINS(LOOSER), name, "exclusive in fewer places");
     if (ours->keeps_cookies && !theirs->keeps_cookies)
         report(settings, GAINS(LOOSER), name, "keeps cookies");
 }

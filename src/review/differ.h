@@ -31,6 +31,10 @@ bool differ_is_new(struct differ *differ, struct slice key);
 void differ_report(const struct comparison *comparison, const struct rule *rule, const void *cause,
                    struct difference difference);
 
+/* The same, with the connection as its example. */
+void differ_report_connection(const struct comparison *comparison, unsigned gains,
+                              const char *detail);
+
 /* diff_requests.c. For a tunnel, it returns whether that carries a request which the other refuses.
  */
 bool diff_requests(const struct comparison *comparison);

@@ -8,6 +8,7 @@ const struct exit_kind EXIT_KINDS[] = {
               "*.web.core.windows.net *.azurewebsites.net *.azureedge.net *.azurefd.net "
               "*.azurecr.io *.openai.azure.com *.r2.cloudflarestorage.com *.r2.dev "
               "*.digitaloceanspaces.com *.backblazeb2.com *.wasabisys.com *.aliyuncs.com "
+              "*.global.ssl.fastly.net *.members.linode.com *.linodeobjects.com *.s3.*.scw.cloud "
               "*.supabase.co *.mongodb.net *.hf.space *.modal.run *.replit.dev *.app.github.dev"},
     {"a service that gives each customer a name", RISK_SHARED_SUFFIX,
      .hosts = "*.slack.com *.atlassian.net *.sharepoint.com *.zendesk.com *.jfrog.io "
@@ -29,7 +30,7 @@ const struct exit_kind EXIT_KINDS[] = {
               "api.segment.io api.mixpanel.com api2.amplitude.com *.i.posthog.com "
               "notify.bugsnag.com api.honeycomb.io dc.services.visualstudio.com "
               "events.statsigapi.net"},
-    {"a paste or file-sharing site", RISK_UPLOAD_HOST,
+    {"a paste or file-sharing site", RISK_UPLOAD_HOST, .with_subdomains = true,
      .hosts = "pastebin.com paste.ee paste.rs dpaste.com dpaste.org hastebin.com rentry.co "
               "termbin.com 0x0.st transfer.sh file.io gofile.io catbox.moe tmpfiles.org "
               "filebin.net bashupload.com privatebin.net api.imgur.com jsonblob.com"},

@@ -9,7 +9,8 @@ struct exit_kind {
     bool by_reading;    /* a GET carries data out */
     bool needs_account; /* so an `exclusive` secret keeps the data in the right one */
     bool narrow;        /* it carries little */
-    const char *hosts;  /* patterns, with spaces between them */
+    bool with_subdomains;
+    const char *hosts; /* patterns, with spaces between them */
 };
 
 /* It ends with a zeroed row. Those of RISK_SHARED_SUFFIX add to the public suffix list. */

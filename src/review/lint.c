@@ -22,6 +22,17 @@ struct warning *lint_warn(struct linter *linter, const struct rule *rule, enum r
     return warning;
 }
 
+struct host lint_example(const struct pattern *pattern)
+{
+    SCOPED_BUFFER name = {0};
+    struct host host;
+    for (const char *byte = pattern->name; *byte; byte++)
+        buffer_add(&name, *byte == '*' ? SLICE("any-name") : slice_make(byte, 1));
+    return pattern->kind == PATTERN_WILDCARD && !host_parse_name(buffer_slice(&name), false, &host)
+               ? host
+               : pattern_example(pattern);
+}
+
 /* Rules that do not do what they seem to */
 
 static bool is_bare(const struct rule *rule)
@@ -41,7 +52,7 @@ static bool makes_spare(const struct rule *other, const struct rule *rule)
 static const struct rule *find_shadow(const struct linter *linter, const struct rule *rule)
 {
     SCOPED_ARENA arena = {0};
-    struct host example = pattern_example(&rule->pattern);
+    struct host example = lint_example(&rule->pattern);
     rule_list matches = rules_matching(linter->subject->rules, &example, &arena);
     bool ranks = false; /* it may be there to outrank a rule that has more keys */
     VECTOR_EACH (other, &matches) {
@@ -71,10 +82,28 @@ static bool check_shadowed(struct linter *linter, const struct rule *rule)
     return denied;
 }
 
+/* As its author sees it, a fetch is a read and a push is a POST. */
+static size_t count_outdone(const clause_list *broader, const clause_list *own)
+{
+    size_t count = 0;
+    VECTOR_EACH (clause, own) {
+        struct clause plain = *clause;
+        plain.reads_only |= plain.kind == CLAUSE_FETCH;
+        plain.method = plain.kind == CLAUSE_PUSH ? SLICE("POST") : plain.method;
+        bool has_equal = false;
+        if (!clauses_cover(broader, &plain))
+            continue;
+        VECTOR_EACH (other, broader)
+            has_equal = has_equal || clauses_cover(&(clause_list){clause, 1}, other);
+        count += !has_equal;
+    }
+    return count;
+}
+
 static void check_voided(struct linter *linter, const struct rule *rule)
 {
     SCOPED_ARENA arena = {0};
-    struct host example = pattern_example(&rule->pattern);
+    struct host example = lint_example(&rule->pattern);
     rule_list judges =
         rules_judging(linter->subject->rules, &example, telling_port(rule->pattern.ports), &arena);
     clause_list own = {0};
@@ -86,15 +115,16 @@ static void check_voided(struct linter *linter, const struct rule *rule)
             (other->layer == LAYER_OWN && pattern_compare(&other->pattern, &rule->pattern) != 0))
             continue;
         clauses_add_rule(&arena, &theirs, other);
-        if (!clauses_cover_all(&theirs, &own) || clauses_cover_all(&own, &theirs))
+        size_t outdone = count_outdone(&theirs, &own);
+        if (!outdone)
             continue;
         /* A preset has no line of the author's to point to. */
-        struct warning *warning = lint_warn(linter, other->layer == LAYER_OWN ? other : rule,
-                                            RISK_VOIDS_LIMITS, SEVERITY_HIGH);
+        struct warning *warning =
+            lint_warn(linter, other->layer == LAYER_OWN ? other : rule, RISK_VOIDS_LIMITS,
+                      outdone == own.count ? SEVERITY_HIGH : SEVERITY_MEDIUM);
         warning->message = arena_printf(
-            linter->arena,
-            "Rules add up, and %s allows more than the limits of %s, which so hold nothing back.",
-            other->label, rule->label);
+            linter->arena, "Rules add up, and %s lets through what %s limits of %s hold back.",
+            other->label, outdone == own.count ? "the" : "some", rule->label);
         warning->remedy = "Remove the broader rule or preset, or the narrower rule.";
         return;
     }
@@ -115,7 +145,7 @@ static void check_breadth(struct linter *linter, const struct secret_config *sec
 {
     const struct pattern *wildcard = NULL, *unlimited = NULL;
     VECTOR_EACH (host, &secret->hosts) {
-        struct host example = pattern_example(host);
+        struct host example = lint_example(host);
         struct decision decision =
             subject_decide(linter->subject, &example, telling_port(host->ports));
         if (host->kind == PATTERN_WILDCARD)

@@ -2,18 +2,24 @@
 #include "review/linter.h"
 #include "review/show.h"
 
+static void add_exit(struct linter *linter, const struct exit_kind *kind, const char *text)
+{
+    struct known_exit known = {.kind = kind};
+    if (!pattern_parse(linter->arena, text, &(struct place){"lint"}, PORTS_ALL, &known.pattern,
+                       &(struct error){""}))
+        return;
+    known.example = lint_example(&known.pattern);
+    *VECTOR_ADD(linter->arena, &linter->exits) = known;
+}
+
 void lint_prepare_exits(struct linter *linter)
 {
     struct arena *arena = linter->arena;
-    struct error error;
     for (const struct exit_kind *kind = EXIT_KINDS; kind->what; kind++) {
         for (struct slice rest = slice_of(kind->hosts), text; slice_next(&rest, ' ', &text);) {
-            struct known_exit known = {.kind = kind};
-            if (!pattern_parse(arena, arena_text(arena, text), &(struct place){"lint"}, PORTS_ALL,
-                               &known.pattern, &error))
-                continue;
-            known.example = pattern_example(&known.pattern);
-            *VECTOR_ADD(arena, &linter->exits) = known;
+            add_exit(linter, kind, arena_text(arena, text));
+            if (kind->with_subdomains)
+                add_exit(linter, kind, arena_printf(arena, "*.%.*s", SLICE_ARGS(text)));
         }
     }
     VECTOR_EACH (rule, &subject_policy(linter->subject)->rules) {
@@ -23,17 +29,29 @@ void lint_prepare_exits(struct linter *linter)
     }
 }
 
-/* Whether the host is allowed, and the rule has a say in that. */
+/* Those that stand for all on which the host is allowed, and the rule has a say in that. */
+static port_list open_ports(const struct linter *linter, const struct rule *rule,
+                            const struct host *host, struct arena *arena)
+{
+    const struct subject both[SIDES] = {*linter->subject, *linter->subject};
+    port_list ports = {0}, open = {0};
+    samples_add_ports(arena, both, host, &ports);
+    VECTOR_EACH (port, &ports) {
+        if (!ports_contain(rule->pattern.ports, *port))
+            continue;
+        struct decision decision = subject_decide(linter->subject, host, *port);
+        rule_list judges = rules_judging(linter->subject->rules, host, *port, arena);
+        VECTOR_EACH (judge, &judges)
+            if (*judge == rule && decision_allows(&decision))
+                *VECTOR_ADD(arena, &open) = *port;
+    }
+    return open;
+}
+
 static bool lets_in(const struct linter *linter, const struct rule *rule, const struct host *host)
 {
     SCOPED_ARENA arena = {0};
-    uint16_t port = telling_port(rule->pattern.ports);
-    struct decision decision = subject_decide(linter->subject, host, port);
-    rule_list judges = rules_judging(linter->subject->rules, host, port, &arena);
-    VECTOR_EACH (judge, &judges)
-        if (*judge == rule)
-            return decision_allows(&decision);
-    return false;
+    return open_ports(linter, rule, host, &arena).count > 0;
 }
 
 /* Names */
@@ -47,7 +65,7 @@ static bool check_suffix(struct linter *linter, const struct rule *rule)
             ? NULL
             : "Anyone can own a name that this matches, and read all that is sent to it, a URL "
               "included.";
-    struct host example = pattern_example(&rule->pattern);
+    struct host example = lint_example(&rule->pattern);
     VECTOR_EACH (known, &linter->exits)
         if (!message && known->kind->risk == RISK_SHARED_SUFFIX &&
             (pattern_matches(&rule->pattern, &known->example) ||
@@ -112,7 +130,7 @@ static const char *remedy_for(const struct exit_kind *kind)
 static void check_known(struct linter *linter, const struct rule *rule, enum risk risk)
 {
     const struct known_exit *worst = NULL;
-    const struct host example = pattern_example(&rule->pattern), *worst_host = NULL;
+    const struct host example = lint_example(&rule->pattern), *worst_host = NULL;
     enum severity gravest = SEVERITY_LOW, severity;
     VECTOR_EACH (known, &linter->exits) {
         const struct host *host = known->kind->risk != risk                    ? NULL
@@ -140,26 +158,32 @@ static void check_known(struct linter *linter, const struct rule *rule, enum ris
 
 static void check_tunnel(struct linter *linter, const struct rule *rule, const struct host *example)
 {
-    uint16_t port = telling_port(rule->pattern.ports);
-    struct decision decision = subject_decide(linter->subject, example, port);
-    if (decision.inspect || !lets_in(linter, rule, example))
+    SCOPED_ARENA arena = {0};
+    port_list ports = rule->limits ? (port_list){0} : open_ports(linter, rule, example, &arena);
+    bool on_web = false, raw = false, tunnels = false;
+    VECTOR_EACH (port, &ports) {
+        struct decision decision = subject_decide(linter->subject, example, *port);
+        tunnels |= !decision.inspect;
+        on_web |= !decision.inspect && ports_contain(PORTS_WEB, *port);
+        raw |= decision.raw;
+    }
+    if (!tunnels)
         return;
-    const char *domain = ports_contain(PORTS_WEB, port) ? pattern_domain(&rule->pattern) : NULL;
+    const char *domain = on_web ? pattern_domain(&rule->pattern) : NULL;
     const struct rule *denied =
         domain ? table_get(&linter->denied_domains, slice_of(domain)) : NULL;
-    struct warning *warning = denied ? lint_warn(linter, rule, RISK_BESIDE_DENY, SEVERITY_HIGH)
-                                     : lint_warn(linter, rule, RISK_UNINSPECTED,
-                                                 decision.raw ? SEVERITY_MEDIUM : SEVERITY_LOW);
+    struct warning *warning =
+        denied ? lint_warn(linter, rule, RISK_BESIDE_DENY, SEVERITY_HIGH)
+               : lint_warn(linter, rule, RISK_UNINSPECTED, raw ? SEVERITY_MEDIUM : SEVERITY_LOW);
     warning->message =
-        denied         ? arena_printf(linter->arena,
-                                      "This is a tunnel, and the same server may answer inside it for %s, "
-                                              "which %s denies.",
-                                      denied->pattern.name, denied->label)
-        : decision.raw ? "Any protocol passes here, and only its size is recorded."
-                       : "This is a tunnel: its requests are neither judged nor recorded, and a "
-                         "shared server may answer inside it for other names.";
-    warning->remedy = decision.raw
-                          ? "If it is HTTP, say `inspect: true`. Otherwise cap it with `limits`."
+        denied ? arena_printf(linter->arena,
+                              "This is a tunnel, and the same server may answer inside it for %s, "
+                              "which %s denies.",
+                              denied->pattern.name, denied->label)
+        : raw  ? "Any protocol passes here, and only its size is recorded."
+               : "This is a tunnel: its requests are neither judged nor recorded, and a "
+                 "shared server may answer inside it for other names.";
+    warning->remedy = raw ? "If it is HTTP, say `inspect: true`. Otherwise cap it with `limits`."
                           : "Say `inspect: true` or `access: read`.";
 }
 
@@ -170,23 +194,38 @@ static bool is_private(const struct linter *linter, const struct address *addres
     return guard_classify(linter->subject->guard, address) != ADDRESS_PUBLIC;
 }
 
+/* Among the addresses that the host has without a look-up. */
+static const char *find_private(const struct linter *linter, const struct host *host)
+{
+    const address_list *fixed = rules_fixed_addresses(linter->subject->rules, host);
+    for (size_t i = 0; fixed && i < fixed->count; i++)
+        if (is_private(linter, &fixed->items[i]))
+            return arena_printf(linter->arena, "%s", address_format(&fixed->items[i]).text);
+    return NULL;
+}
+
 static void check_private(struct linter *linter, const struct rule *rule,
                           const struct host *example)
 {
     const struct pattern *pattern = &rule->pattern;
     const char *opened =
         rule->private.count ? show_range(linter->arena, rule->private.items) : NULL;
-    bool many = pattern->kind == PATTERN_WILDCARD ||
+    bool many = (pattern->kind == PATTERN_WILDCARD && opened) ||
                 (!pattern->ports.ends_only && pattern->ports.low != pattern->ports.high);
-    const address_list *fixed = rules_fixed_addresses(linter->subject->rules, example);
+
     if (pattern->kind == PATTERN_RANGE && guard_range_is_specific(&pattern->range) &&
         is_private(linter, &pattern->range.first)) {
         opened = pattern->name;
         many |= pattern->range.prefix < 128;
     }
-    for (size_t i = 0; !opened && fixed && i < fixed->count; i++)
-        if (is_private(linter, &fixed->items[i]))
-            opened = arena_printf(linter->arena, "%s", address_format(&fixed->items[i]).text);
+    opened = opened ? opened : find_private(linter, example);
+    VECTOR_EACH (pin, &subject_policy(linter->subject)->pins) {
+        struct host pinned;
+        if (!opened && pattern->kind == PATTERN_WILDCARD &&
+            !host_parse(slice_of(pin->name), &pinned) && pattern_matches(pattern, &pinned) &&
+            lets_in(linter, rule, &pinned))
+            opened = find_private(linter, &pinned);
+    }
     if (!opened)
         return;
     struct warning *warning =
@@ -212,7 +251,7 @@ static void check_public_range(struct linter *linter, const struct rule *rule)
 
 void lint_exits(struct linter *linter, const struct rule *rule)
 {
-    struct host example = pattern_example(&rule->pattern);
+    struct host example = lint_example(&rule->pattern);
     if (!check_suffix(linter, rule)) {
         check_known(linter, rule, RISK_UPLOAD_HOST);
         check_known(linter, rule, RISK_RELAY_HOST);

@@ -4,6 +4,7 @@
 #include "review/clause.h"
 #include "review/exits.h"
 #include "review/lint.h"
+#include "review/samples.h"
 
 struct known_exit {
     struct pattern pattern;
@@ -28,6 +29,9 @@ static inline uint16_t telling_port(struct ports ports)
 {
     return ports_contain(ports, 443) ? 443 : ports.low;
 }
+
+/* A host that the pattern matches, and that no other rule is likely to name. */
+struct host lint_example(const struct pattern *pattern);
 
 /* lint_exits.c: how data could leave by an allow rule. */
 void lint_prepare_exits(struct linter *linter);

@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/token.h"
 
-enum { PATTERN_LIMIT = 8, DEPTH_LIMIT = 12, SEGMENT_LIMIT = 64 };
+enum { PATTERN_LIMIT = 8, TOP_LIMIT = 200, DEPTH_LIMIT = 12, SEGMENT_LIMIT = 64 };
 
 bool is_plain_word(struct slice text, const char *marks)
 {
@@ -78,9 +78,11 @@ void outline_add(struct arena *arena, struct outline *outline, const struct segm
     SCOPED_BUFFER pattern = {0};
     format_path(&pattern, path);
     insert(arena, outline, &pattern);
-    while (outline->patterns.count > PATTERN_LIMIT) {
+    while (outline->patterns.count >
+           (outline->keeps_top && outline->depth == 2 ? TOP_LIMIT : PATTERN_LIMIT)) {
         text_list deeper = outline->patterns;
-        *outline = (struct outline){.depth = outline->depth ? outline->depth - 1 : DEPTH_LIMIT};
+        outline->patterns = (text_list){0};
+        outline->depth = outline->depth ? outline->depth - 1 : DEPTH_LIMIT;
         VECTOR_EACH (old, &deeper) {
             buffer_free(&pattern);
             buffer_add_text(&pattern, *old);

@@ -10,6 +10,7 @@
 struct outline {
     text_list patterns; /* in order */
     size_t depth;       /* plus one; 0 until it had to be cut */
+    bool keeps_top;     /* it has many more patterns before it gives up their first segments */
 };
 
 void outline_add(struct arena *arena, struct outline *outline, const struct segments *path);

@@ -24,20 +24,45 @@ static void judge_secrets(const struct policy *policy, const struct event *event
             *decision = (struct decision){REASON_SECRET_SCOPE, &secret->rule};
 }
 
-static const char *find_lost_secret(struct arena *arena, const struct policy *policy,
-                                    const struct event *event, const struct entry *entry)
+static bool would_carry(const struct secret_config *secret, const struct event *event)
+{
+    return !event->query.plain_http &&
+           secret_config_names(secret, &event->host, event->query.port) &&
+           (!secret->requests.count || request_is_listed(&secret->requests, &event->intent));
+}
+
+static const char *compare_secrets(const struct policy *policy, struct event *event,
+                                   const struct entry *entry)
 {
     VECTOR_EACH (name, &entry->secrets) {
         bool kept = false;
         VECTOR_EACH (secret, &policy->secrets)
-            kept |=
-                slice_is(*name, secret_config_shown_name(secret)) &&
-                secret_config_names(secret, &event->host, event->query.port) &&
-                (!secret->requests.count || request_is_listed(&secret->requests, &event->intent));
+            kept |= slice_is(*name, secret_config_shown_name(secret)) && would_carry(secret, event);
         if (!kept)
-            return arena_printf(arena, "it would go without %.*s", SLICE_ARGS(*name));
+            return arena_printf(&event->arena, "it would go without %.*s", SLICE_ARGS(*name));
     }
+    VECTOR_EACH (secret, &policy->secrets)
+        if (secret->injection.kind && !entry->secrets.count && event->reason == REASON_ALLOWED &&
+            would_carry(secret, event))
+            return arena_printf(&event->arena, "%s may be added to it", secret->name);
     return NULL;
+}
+
+/* These findings come from what went before, so the record's word is taken for them. */
+static void judge_findings(const struct policy *policy, const struct entry *entry,
+                           struct decision *decision)
+{
+    static const struct {
+        enum finding finding;
+        enum reason reason;
+    } BLOCKS[] = {{FINDING_ADDRESS_UNVERIFIED, REASON_ADDRESS_UNVERIFIED},
+                  {FINDING_MASK_MISUSE, REASON_MASK_MISUSE},
+                  {FINDING_DNS_TUNNEL, REASON_DNS_TUNNEL},
+                  {FINDING_COLLUSION, REASON_COLLUSION}};
+    for (size_t i = 0; entry->findings.count && i < COUNT_OF(BLOCKS); i++)
+        if (policy->detect.reactions[BLOCKS[i].finding] >= REACTION_BLOCK &&
+            lists(&entry->findings, finding_name(BLOCKS[i].finding)))
+            decision->reason = BLOCKS[i].reason;
 }
 
 static const char *find_doubt(const struct subject *subject, struct event *event,
@@ -51,6 +76,12 @@ static const char *find_doubt(const struct subject *subject, struct event *event
         return "the record does not say which secret it asked for";
     if (!decision->inspect || !(is_tunnel || event->query.request))
         return NULL;
+    finding_set of_requests =
+        FOUND(STATE_CHANGING_GET) | FOUND(RELAY) | FOUND(MASK_MISUSE) | FOUND(COLLUSION);
+    if (is_tunnel && !ports_contain(PORTS_WEB, event->query.port))
+        return "it was a tunnel, and may not have been HTTP";
+    if (is_tunnel && policy_reacts_to(subject_policy(subject), REACTION_BLOCK) & of_requests)
+        return "it was a tunnel, and its requests went unseen";
     if (lists(&entry->findings, "state_changing_get") && !decision->writing_get &&
         slice_contains(entry->query, SLICE("REDACTED")))
         return "a value in its query was blanked";
@@ -158,17 +189,27 @@ void replay_entry(void *context, const struct entry *entry)
     struct replay *replay = context;
     const struct policy *policy = subject_policy(replay->subject);
     SCOPED_EVENT event = {0};
-    if (!event_read(&event, entry))
+    if (!event_read(&event, entry)) {
+        if (event.reason == REASON_COUNT && event.host.text[0] && !slice_is(entry->type, "close")) {
+            event.query.port = (uint16_t)entry->port;
+            replay->counts[OUTCOME_UNJUDGED] += entry->count;
+            add_to_group(replay, &event, entry,
+                         (struct replayed){OUTCOME_UNJUDGED,
+                                           .why = "this version does not know its reason",
+                                           .rule = "default"});
+        }
         return;
+    }
     struct decision decision = event_decide(&event, replay->subject);
     const char *doubt = find_doubt(replay->subject, &event, entry, &decision);
     note_use(replay, &event, &decision, doubt != NULL);
     if (decision_allows(&decision) && event.query.request)
         judge_secrets(policy, &event, entry, &decision);
+    if (decision_allows(&decision))
+        judge_findings(policy, entry, &decision);
     bool allowed = decision_allows(&decision), was_allowed = !reason_refuses(event.reason);
-    const char *loss = allowed && event.query.request
-                           ? find_lost_secret(&event.arena, policy, &event, entry)
-                           : NULL;
+    const char *change =
+        allowed && event.query.request ? compare_secrets(policy, &event, entry) : NULL;
 
     struct replayed fate = {OUTCOME_SAME, .why = reason_facts(decision.reason)->word,
                             .rule = decision_rule_label(&decision)};
@@ -176,8 +217,8 @@ void replay_entry(void *context, const struct entry *entry)
         fate = (struct replayed){OUTCOME_UNJUDGED, .why = doubt, .rule = fate.rule};
     else if (allowed != was_allowed)
         fate.outcome = allowed ? OUTCOME_ALLOWED : OUTCOME_REFUSED;
-    else if (loss)
-        fate = (struct replayed){OUTCOME_UNLENT, .why = loss, .rule = fate.rule};
+    else if (change)
+        fate = (struct replayed){OUTCOME_OTHER_SECRETS, .why = change, .rule = fate.rule};
     replay->counts[fate.outcome] += entry->count;
     if (fate.outcome != OUTCOME_SAME)
         add_to_group(replay, &event, entry, fate);

@@ -6,7 +6,7 @@
 enum outcome {
     OUTCOME_REFUSED,
     OUTCOME_ALLOWED,
-    OUTCOME_UNLENT, /* it passes, but without a secret that it had */
+    OUTCOME_OTHER_SECRETS, /* it passes, but gains or loses a secret */
     OUTCOME_UNJUDGED,
     OUTCOME_SAME,
     OUTCOME_COUNT,

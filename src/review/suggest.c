@@ -1,10 +1,17 @@
 /* Gathers what a record shows of each destination. */
 #include "review/suggest.h"
 
+#include "base/token.h"
 #include "http/url.h"
 #include "rules/request.h"
 
-enum { DESTINATION_LIMIT = 20 * 1000, LIST_LIMIT = 64, LEFT_OUT_LIMIT = 50, METHOD_LIMIT = 32 };
+enum {
+    DESTINATION_LIMIT = 20 * 1000,
+    LIST_LIMIT = 64,
+    LEFT_OUT_LIMIT = 50,
+    METHOD_LIMIT = 32,
+    LONGEST_WHOLE_PATH = 4095
+};
 
 static void compile_presets(struct suggestion *suggestion)
 {
@@ -23,6 +30,7 @@ void suggest_free(struct suggestion *suggestion)
     VECTOR_EACH (rules, &suggestion->presets)
         rules_free(*rules);
     table_free(&suggestion->by_key, NULL);
+    table_free(&suggestion->base_labels, NULL);
     arena_free(&suggestion->arena);
 }
 
@@ -38,18 +46,49 @@ static bool add_once(struct arena *arena, text_list *list, struct slice text, si
     return true;
 }
 
+/* A path may hold a token, and this goes into a file that is shared. */
+static void add_path(struct buffer *out, struct slice path)
+{
+    for (struct slice segment; slice_next(&path, '/', &segment);) {
+        buffer_add(out, token_seems_in(segment) ? SLICE("REDACTED") : segment);
+        buffer_add_text(out, path.size ? "/" : "");
+    }
+}
+
 static void leave_out(struct suggestion *suggestion, const struct event *event,
                       const struct entry *entry, struct slice why)
 {
     enum { SHOWN = 100 };
+    SCOPED_BUFFER authority = {0};
     SCOPED_BUFFER line = {0};
-    buffer_printf(&line, "%.*s%s", SLICE_ARGS(slice_head(entry->method, SHOWN)),
-                  entry->method.size ? " " : "");
-    host_format(&line, &event->host, (uint16_t)entry->port);
-    buffer_printf(&line, "%.*s: %.*s", SLICE_ARGS(slice_head(entry->path, SHOWN)),
-                  SLICE_ARGS(slice_head(why, SHOWN)));
-    suggestion->more_left_out +=
-        !add_once(&suggestion->arena, &suggestion->left_out, buffer_slice(&line), LEFT_OUT_LIMIT);
+    struct arena *arena = &suggestion->arena;
+    host_format(&authority, &event->host, (uint16_t)entry->port);
+    buffer_printf(&line, "%.*s%s%s", SLICE_ARGS(slice_head(entry->method, SHOWN)),
+                  entry->method.size ? " " : "", buffer_text(&authority));
+    add_path(&line, slice_head(entry->path, SHOWN));
+    buffer_printf(&line, ": %.*s", SLICE_ARGS(slice_head(why, SHOWN)));
+    VECTOR_EACH (omission, &suggestion->left_out)
+        if (slice_is(buffer_slice(&line), omission->line))
+            return;
+    if (suggestion->left_out.count == LEFT_OUT_LIMIT) {
+        suggestion->more_left_out++;
+        return;
+    }
+    const char *query =
+        event->query.request
+            ? arena_printf(arena, "%.*s https://%s%.*s", SLICE_ARGS(entry->method),
+                           buffer_text(&authority), SLICE_ARGS(event->request.target))
+            : NULL;
+    *VECTOR_ADD(arena, &suggestion->left_out) =
+        (struct omission){arena_text(arena, buffer_slice(&line)), query};
+}
+
+static bool is_due_to_base(struct suggestion *suggestion, const struct entry *entry)
+{
+    if (suggestion->base && !suggestion->base_labels.count)
+        VECTOR_EACH (rule, &suggestion->base->rules)
+            table_put(&suggestion->base_labels, slice_of(rule->label), rule);
+    return table_get(&suggestion->base_labels, entry->rule) != NULL;
 }
 
 static struct destination *destination_of(struct suggestion *suggestion, const struct event *event)
@@ -93,24 +132,27 @@ static void try_presets(struct suggestion *suggestion, struct destination *desti
 
 /* Requests */
 
+/* `method` is empty for a read. One that no pattern can name becomes *. */
 static void add_habit(struct arena *arena, struct destination *destination, struct slice method,
-                      const struct intent *intent)
+                      const struct segments *path)
 {
-    struct habit *habit = NULL;
-    VECTOR_EACH (other, &destination->habits)
-        if (slice_equal(slice_of(other->method), method))
-            habit = other;
-    if (!habit &&
-        (destination->habits.count == METHOD_LIMIT || slice_is(method, "CONNECT") ||
-         strspn(arena_text(intent->arena, method), "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") < method.size)) {
-        destination->unlimited = true;
+    bool can_be_named = !slice_is(method, "CONNECT");
+    for (size_t i = 0; i < method.size; i++)
+        can_be_named &= (method.data[i] >= 'A' && method.data[i] <= 'Z') || method.data[i] == '-';
+    VECTOR_EACH (habit, &destination->habits) {
+        if (slice_equal(slice_of(habit->method), method)) {
+            outline_add(arena, &habit->paths, path);
+            return;
+        }
+    }
+    if (!slice_is(method, "*") && (!can_be_named || destination->habits.count >= METHOD_LIMIT)) {
+        add_habit(arena, destination, SLICE("*"), path);
         return;
     }
-    if (!habit) {
-        habit = VECTOR_ADD(arena, &destination->habits);
-        habit->method = method.size ? arena_text(arena, method) : NULL;
-    }
-    outline_add(arena, &habit->paths, &intent->path);
+    struct habit *habit = VECTOR_ADD(arena, &destination->habits);
+    *habit = (struct habit){method.size ? arena_text(arena, method) : NULL,
+                            {.keeps_top = method.size > 0}};
+    outline_add(arena, &habit->paths, path);
 }
 
 /* A push whose refs were not all recorded may have been to any. */
@@ -146,10 +188,11 @@ static void add_request(struct arena *arena, struct destination *destination,
     VECTOR_EACH (secret, &entry->secrets)
         if (is_variable_name(*secret))
             add_once(arena, &destination->secrets, *secret, LIST_LIMIT);
-    /* The record does not say what a header overrode, nor where a cut path led. */
-    destination->unlimited |= entry->truncated || slice_starts_with(entry->override, "x-") ||
-                              !slice_starts_with(path, "/");
-    if (destination->unlimited || add_git(arena, destination, entry, &intent->git))
+    /* A path that was cut in the record may have led anywhere. */
+    struct segments segments = intent->path;
+    segments.astray |= (entry->truncated && entry->path.size > LONGEST_WHOLE_PATH) ||
+                       !slice_starts_with(path, "/");
+    if (!segments.astray && add_git(arena, destination, entry, &intent->git))
         return;
     if (intent->graphql == GRAPHQL_QUERY && intent_has_body(intent) && !intent->query.count &&
         !intent->override && segments_are_plain(&intent->path) && is_plain_word(path, "-._/") &&
@@ -158,9 +201,13 @@ static void add_request(struct arena *arena, struct destination *destination,
     bool reads = !git_body_type(intent->git.endpoint) &&
                  request_judge_allow(&READ, intent, (struct aspect){0}).reason == REASON_ALLOWED &&
                  slice_among(entry->method, (const char *const[]){"GET", "HEAD", NULL});
-    add_habit(arena, destination, reads ? SLICE("") : entry->method, intent);
-    VECTOR_EACH (method, &intent->other_methods)
-        add_habit(arena, destination, method->size ? *method : SLICE("?"), intent);
+    /* Nor does it say which method a header asked for. */
+    bool any = slice_glob(SLICE("x-*method*"), entry->override);
+    add_habit(arena, destination, any ? SLICE("*") : reads ? SLICE("") : entry->method, &segments);
+    for (size_t i = 0; !any && i < intent->other_methods.count; i++)
+        add_habit(arena, destination,
+                  intent->other_methods.items[i].size ? intent->other_methods.items[i] : SLICE("*"),
+                  &segments);
 }
 
 void suggest_entry(void *context, const struct entry *entry)
@@ -179,7 +226,9 @@ void suggest_entry(void *context, const struct entry *entry)
         return;
     }
     /* A look-up is followed by a connection, and an inspected connection by its requests. */
-    if ((!event.query.port && !event.query.record_type) || (entry->inspect && !event.query.request))
+    if ((!event.query.port && !event.query.record_type) ||
+        (entry->inspect && !event.query.request) ||
+        (!was_refused && is_due_to_base(suggestion, entry)))
         return;
 
     struct destination *destination = destination_of(suggestion, &event);
@@ -196,5 +245,5 @@ void suggest_entry(void *context, const struct entry *entry)
     if (event.query.request)
         add_request(&suggestion->arena, destination, &event, entry);
     else if (event.query.port)
-        destination->unlimited = true;
+        destination->tunnelled = true;
 }

@@ -17,24 +17,32 @@ struct destination {
     const char *host;
     uint16_t port;
     uint32_t presets; /* that allow all of it, a bit each */
-    bool is_address, unlimited;
+    bool is_address, tunnelled;
     unsigned serves;
     address_list private;
     VECTOR(struct habit) habits;
     text_list fetches, pushes, endpoints, secrets;
 };
 
-/* Set the first three, and leave the rest zeroed. */
+struct omission {
+    const char *line;
+    const char *query; /* for `check` */
+};
+
+/* Set what comes before the arena, and leave the rest zeroed. */
 struct suggestion {
     const struct guard *guard;
     bool with_denied, without_presets;
+    const struct policy *base; /* that the result extends, or NULL */
+    const char *base_path;
 
     struct arena arena;
     VECTOR(struct rules *) presets;
     text_list preset_names;
     struct table by_key;
     VECTOR(struct destination *) destinations;
-    text_list left_out;
+    struct table base_labels;
+    VECTOR(struct omission) left_out;
     size_t more_left_out;
     bool overflowed; /* with more destinations than a policy should list */
 };

@@ -95,7 +95,7 @@ static json_t *add_rule(struct arena *arena, json_t *rules, const struct destina
 
 static void add_rules(struct arena *arena, json_t *rules, const struct destination *destination)
 {
-    if (destination->unlimited) {
+    if (destination->tunnelled) {
         add_rule(arena, rules, destination);
         return;
     }
@@ -138,9 +138,16 @@ static void add_records(struct arena *arena, json_t *rules, const struct destina
 }
 
 /* The record has a secret's name, but not its source. */
-static void add_secrets(struct arena *arena, json_t *secrets, const struct destination *destination)
+static void add_secrets(struct suggestion *suggestion, json_t *secrets,
+                        const struct destination *destination)
 {
+    struct arena *arena = &suggestion->arena;
     VECTOR_EACH (name, &destination->secrets) {
+        bool in_base = false;
+        for (size_t i = 0; suggestion->base && i < suggestion->base->secrets.count; i++)
+            in_base |= strcmp(suggestion->base->secrets.items[i].name, *name) == 0;
+        if (in_base)
+            continue;
         if (!json_object_get(secrets, *name))
             json_object_set_new(secrets, *name,
                                 json_pack("{s{ss} s[]}", "from", "env", *name, "hosts"));
@@ -151,31 +158,80 @@ static void add_secrets(struct arena *arena, json_t *secrets, const struct desti
     }
 }
 
+/* A preset would let a secret be spent on much more than it was. */
+static uint32_t presets_beside_secrets(const struct suggestion *suggestion)
+{
+    uint32_t found = 0;
+    VECTOR_EACH (each, &suggestion->destinations) {
+        struct host host;
+        if (!(*each)->secrets.count || host_parse(slice_of((*each)->host), &host))
+            continue;
+        for (size_t i = 0; i < suggestion->presets.count; i++) {
+            const struct subject preset = {suggestion->presets.items[i], suggestion->guard};
+            if (preset.rules &&
+                subject_decide(&preset, &host, (*each)->port).reason == REASON_ALLOWED)
+                found |= 1U << i;
+        }
+    }
+    return found;
+}
+
+/* A pattern that stands for much else may cover what was left out. */
+static json_t *list_omissions(struct suggestion *suggestion, json_t *presets, json_t *rules)
+{
+    SCOPED_BUFFER text = {0};
+    struct error error;
+    struct policy *policy = policy_create();
+    json_add_line(&text, json_pack("{sOsO}", "extends", presets, "allow", rules));
+    struct rules *compiled = NULL;
+    if (policy_load_inline(policy, buffer_slice(&text), &error))
+        compiled = rules_compile(policy, &error);
+    else
+        policy_free(policy);
+
+    text_list lines = {0};
+    VECTOR_EACH (omission, &suggestion->left_out) {
+        SCOPED_INQUIRY inquiry = {0};
+        bool passes = compiled && omission->query &&
+                      inquiry_ask(&inquiry, &(struct subject){compiled, suggestion->guard},
+                                  &(struct sketch){omission->query});
+        *VECTOR_ADD(&suggestion->arena, &lines) =
+            arena_printf(&suggestion->arena, "%s%s", omission->line,
+                         passes ? "; but a rule above allows it" : "");
+    }
+    rules_free(compiled);
+    return sorted(lines);
+}
+
 json_t *suggest_as_json(struct suggestion *suggestion)
 {
     struct arena *arena = &suggestion->arena;
     json_t *rules = json_array(), *secrets = json_object();
-    uint32_t chosen = 0;
+    uint32_t chosen = 0, barred = presets_beside_secrets(suggestion);
     if (suggestion->destinations.count)
         qsort(suggestion->destinations.items, suggestion->destinations.count,
               sizeof(struct destination *), by_host);
     VECTOR_EACH (each, &suggestion->destinations) {
         const struct destination *destination = *each;
+        uint32_t fitting = destination->presets & ~barred;
         if (!destination->port)
             add_records(arena, rules, destination);
-        else if (!destination->presets)
+        else if (!fitting)
             add_rules(arena, rules, destination);
-        else if (!(destination->presets & chosen))
-            chosen |= destination->presets & -destination->presets;
-        add_secrets(arena, secrets, destination);
+        else if (!(fitting & chosen))
+            chosen |= fitting & -fitting;
+        add_secrets(suggestion, secrets, destination);
     }
-    text_list presets = {0};
+    json_t *extends = json_array();
     for (size_t i = 0; i < suggestion->preset_names.count; i++)
         if (chosen & 1U << i)
-            *VECTOR_ADD(arena, &presets) = suggestion->preset_names.items[i] + 1;
-    return json_pack("{s{si so so so} so sI}", "policy", "version", 1, "extends", sorted(presets),
-                     "allow", rules, "secrets", secrets, "left_out", sorted(suggestion->left_out),
-                     "more_left_out", (json_int_t)suggestion->more_left_out);
+            json_array_append_new(extends, json_string(suggestion->preset_names.items[i] + 1));
+    json_t *omissions = list_omissions(suggestion, extends, rules);
+    if (suggestion->base)
+        json_array_insert_new(extends, 0, json_of_slice(slice_of(suggestion->base_path)));
+    return json_pack("{s{si so so so} so sI}", "policy", "version", 1, "extends", extends, "allow",
+                     rules, "secrets", secrets, "left_out", omissions, "more_left_out",
+                     (json_int_t)suggestion->more_left_out);
 }
 
 void suggest_as_yaml(struct buffer *out, struct suggestion *suggestion)
@@ -197,8 +253,8 @@ void suggest_as_yaml(struct buffer *out, struct suggestion *suggestion)
     json_object_foreach (secrets, name, item)
         yaml_add_entry(out, 1, name, item, "the record does not say where it comes from");
     buffer_add_text(out, suggestion->left_out.count ? "\n# Left out:\n" : "");
-    VECTOR_EACH (line, &suggestion->left_out)
-        yaml_add_comment(out, *line);
+    json_array_foreach (json_object_get(whole, "left_out"), index, item)
+        yaml_add_comment(out, json_string_value(item));
     if (suggestion->more_left_out)
         buffer_printf(out, "# and %zu more\n", suggestion->more_left_out);
     json_decref(whole);

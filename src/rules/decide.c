@@ -52,28 +52,43 @@ static bool applies(const struct rule *rule, uint16_t port)
     return !rule->deny && ports_contain(rule->pattern.ports, port);
 }
 
-/* Only the policy's own rules rank. What is added to them adds up, and takes nothing away. */
-static bool is_outranked(const struct trial *trial, const struct rule *rule, uint16_t port)
+/* What the allow rules for a port have to measure up to. */
+struct ranking {
+    const struct rule *closest; /* of the policy's own, or NULL */
+    bool needs_no_fallback;
+};
+
+static struct ranking rank(const struct trial *trial, uint16_t port)
 {
+    struct ranking ranking = {0};
     VECTOR_EACH (match, &trial->matches) {
-        const struct rule *other = *match;
-        if (!applies(other, port))
+        const struct rule *rule = *match;
+        if (!applies(rule, port))
             continue;
-        if (rule->layer == LAYER_FALLBACK && other->layer != LAYER_FALLBACK)
-            return true;
-        if (rule->layer == LAYER_OWN && other->layer == LAYER_OWN &&
-            pattern_compare(&other->pattern, &rule->pattern) > 0)
-            return true;
+        ranking.needs_no_fallback |= rule->layer != LAYER_FALLBACK;
+        if (rule->layer == LAYER_OWN &&
+            (!ranking.closest || pattern_compare(&rule->pattern, &ranking.closest->pattern) > 0))
+            ranking.closest = rule;
     }
-    return false;
+    return ranking;
+}
+
+/* Only the policy's own rules rank. What is added to them adds up, and takes nothing away. */
+static bool is_outranked(const struct rule *rule, struct ranking ranking)
+{
+    if (rule->layer == LAYER_FALLBACK)
+        return ranking.needs_no_fallback;
+    return rule->layer == LAYER_OWN && ranking.closest && ranking.closest != rule &&
+           pattern_compare(&ranking.closest->pattern, &rule->pattern) > 0;
 }
 
 /* Any one of these may allow the traffic. One of the most specific comes first. */
 static rule_list find_deciders(struct trial *trial, uint16_t port)
 {
     rule_list deciders = {0};
+    struct ranking ranking = rank(trial, port);
     VECTOR_EACH (rule, &trial->matches) {
-        if (!applies(*rule, port) || is_outranked(trial, *rule, port))
+        if (!applies(*rule, port) || is_outranked(*rule, ranking))
             continue;
         const struct rule **added = VECTOR_ADD(&trial->arena, &deciders);
         *added = *rule;
@@ -198,6 +213,7 @@ static struct decision carry(const struct trial *trial, const rule_list *decider
                        has_request_deny(trial, port, exempts) || (web && policy->inspect_all) ||
                        (web && !declined && has_limited_sibling(trial));
     decision.raw = !web && !decision.inspect;
+    decision.opaque = decision.raw && tcp;
     decision.quota = find_quota(deciders);
     return decision;
 }
@@ -285,7 +301,7 @@ static struct decision decide_any_port(struct trial *trial)
 static struct decision decide_record_type(struct trial *trial, struct decision host, unsigned type)
 {
     VECTOR_EACH (rule, &trial->matches)
-        if ((*rule)->serves & type && !is_outranked(trial, *rule, (*rule)->pattern.ports.low))
+        if ((*rule)->serves & type && !is_outranked(*rule, rank(trial, (*rule)->pattern.ports.low)))
             return decided(REASON_ALLOWED, *rule);
     return (struct decision){REASON_UNLISTED_TYPE, .closest = host.rule};
 }
@@ -346,7 +362,7 @@ static struct decision decide_with(const struct rules *rules, const struct guard
     struct decision decision = decide_host(&trial, query);
     if (query->plain_http && decision_allows(&decision)) {
         decision.inspect = true;
-        decision.raw = false;
+        decision.raw = decision.opaque = false;
     }
     return decision;
 }

@@ -48,6 +48,7 @@ struct decision {
     const struct quota *quota;  /* of the rules that allow it, or NULL */
     bool inspect;               /* the gateway must read the HTTP inside */
     bool raw;                   /* any protocol may pass, and the server may speak first */
+    bool opaque;                /* and not even its first bytes are taken for HTTP */
     bool asks;                  /* it is unlisted, and an operator may yet approve it */
     bool learned;               /* it is unlisted, and passes for that to be recorded */
     uint32_t grant;             /* the id of the one without which it would be refused, or 0 */

@@ -9,7 +9,7 @@ import pytest
 
 from harness import output
 
-KEY = "secrets: {KEY: {from: {env: KEY}, %s}}"
+KEY = "secrets: {KEY: {from: {env: API_KEY}, %s}}"
 
 
 def diff(gate, old, new):
@@ -61,6 +61,7 @@ WIDENINGS = [
         "allow: ['api-*.a.test']",
     ),
     ("reachable", "", READ),
+    ("reachable", "", rule("inspect: true", deny="requests: '* /**'")),
     ("reachable", READ, rule("access: read, private: 10.0.0.0/8")),
     ("reachable", READ + "deny: [8.8.0.0/16]", READ + "deny: [8.8.0.0/17]"),
     ("reachable", READ, rule("access: read, dns: TXT")),
@@ -93,6 +94,8 @@ WIDENINGS = [
     ("looser", "", "detect: {known_reads: [{host: a.test, requests: 'GET /a'}]}"),
     ("looser", "detect: {known_writes: [{host: a.test, requests: 'GET /a'}]}", ""),
     ("looser", "explain: false", ""),
+    ("looser", "allow: ['a.test:9000']", rule("protocol: tcp", "a.test:9000")),
+    ("looser", "{unlisted: ask, deny: [a.test]}", "unlisted: ask"),
     ("looser", "", "unlisted: ask"),
     ("looser", "run: {write: [a]}", "run: {write: [a, b]}"),
     ("looser", "run: {hide: [a]}", ""),
@@ -139,7 +142,19 @@ def test_what_cannot_be_decided_is_widened(gate):
     tangled = {
         "allow": [f"*{'*'.join(some)}*.a.test" for some in itertools.permutations("abcdef", 3)]
     }
-    assert diff(gate, tangled, tangled)["widened"][0]["kinds"] == ["undecided"]
+    assert diff(gate, tangled, {**tangled, "version": 1})["widened"][0]["kinds"] == ["undecided"]
+
+
+def test_taking_away_from_a_secret_can_widen(gate):
+    def details(old, new):
+        return [one["detail"] for one in diff(gate, OPEN + old, OPEN + new)["widened"]]
+
+    plain = "secrets: {DB: {from: {env: %s}, hosts: [a.test]}}"
+    assert details(plain % "DB", "") == ["does not hide DB"] and not details(plain % "DB_TOKEN", "")
+    guarded = KEY % "hosts: [a.test], exclusive: true, in: %s"
+    both, one = guarded % "['header:A', 'header:B']", guarded % "'header:A'"
+    assert details(both, one) == ["exclusive in fewer places"]
+    assert details(one, "") == ["any credential, and not only KEY"]
 
 
 def test_two_checkouts_of_one_policy_are_the_same(gate):

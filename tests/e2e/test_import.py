@@ -81,6 +81,20 @@ def test_a_deny_that_cannot_be_read_stops_the_import(gate):
     expect(gate, "y.a.test", "x.a.test")
 
 
+def test_nor_is_one_of_claude_codes_or_smokescreens_lost(gate):
+    def claude(name):
+        rules = {"deny": [f"WebFetch(domain:{name})"]}
+        return json.dumps({"sandbox": srt(["*.a.test"]), "permissions": rules})
+
+    def smokescreen(name):
+        return f"version: v1\nservices: []\ndefault: {{action: open}}\nglobal_deny_list: ['{name}']"
+
+    for source in (claude, smokescreen):
+        assert "must not be lost" in refusal(gate, source("x.*.a.test"))
+        translate(gate, source("x.a.test"))
+        expect(gate, "y.a.test", "x.a.test")
+
+
 def test_srt_rules_on_requests_never_come_out_wider(gate):
     rules = {
         "tlsTerminate": {},

@@ -70,7 +70,7 @@ def test_replay_of_real_traffic(gate):
     result = replay(gate, new)
     assert listed(result, "refused") == {"GET a.test:443/x": "unlisted_request"}
     assert listed(result, "allowed") == {"POST a.test:443/y": "allowed"}
-    assert listed(result, "without_secret") == {"GET api.test:443/me": "it would go without KEY"}
+    assert listed(result, "other_secrets") == {"GET api.test:443/me": "it would go without KEY"}
     assert listed(result, "unjudged") == {
         "tunnel.test:443": "it was a tunnel, and its requests went unseen",
         "GET a.test:443/z": "a value in its query was blanked",
@@ -108,6 +108,26 @@ BRANCH = "git: {push: ['a/b:refs/heads/x']}"
 def test_replay_uses_all_that_the_record_has(gate, keys, request_line, fields, outcome):
     record = line(request=request_line, count=3, **fields)
     assert replay(gate, f"allow: [{{host: a.test, {keys}}}]", record)["counts"][outcome] == 3
+
+
+@pytest.mark.parametrize(
+    "more, record, outcome",
+    [
+        ("inspect: all", line(), "same"),
+        ("inspect: all\ndetect: {relay: block}", line(), "unjudged"),
+        ("secrets: {K: {from: {env: K}, hosts: ['a.test:22']}}", line(port=22), "unjudged"),
+        ("", line(type="dns", findings=["dns_tunnel"]), "same"),
+        ("detect: {dns_tunnel: block}", line(type="dns", findings=["dns_tunnel"]), "refused"),
+        (
+            "secrets: {K: {from: {env: K}, hosts: a.test, inject: true}}",
+            line(request="GET /"),
+            "other_secrets",
+        ),
+        ("", line(reason="from_the_future"), "unjudged"),
+    ],
+)
+def test_replay_heeds_the_policys_settings(gate, more, record, outcome):
+    assert replay(gate, f"allow: ['a.test:*']\n{more}", record)["counts"][outcome] == 1
 
 
 @pytest.mark.parametrize("command", [["replay", "new.yaml"], ["suggest"]])
@@ -166,6 +186,27 @@ def test_suggest_leaves_out_findings_and_refusals(gate):
     assert result["policy"]["allow"] == [{"host": "wanted.test:443"}]
 
 
+def test_no_odd_request_makes_a_suggestion_give_up_its_limits(gate):
+    lines = [
+        line(request="GET /cut?a=b", truncated=True),
+        line(request="POST /hidden", override="x-http-method"),
+        line(request="get /lower"),
+        *(line(request=f"PUT /{name}/x") for name in "abcdefghij"),
+        line(request=f"PUT /a/{TOKEN}", findings=["relay"]),
+    ]
+    result = suggest(gate, *lines)
+    reads, writes = (rule["requests"] for rule in result["policy"]["allow"])
+    assert reads == ["GET|HEAD /cut"] and writes[:3] == ["* /hidden", "* /lower", "PUT /a/**"]
+    assert result["left_out"] == ["PUT a.test:443/a/REDACTED: relay; but a rule above allows it"]
+
+
+def test_no_preset_is_suggested_for_a_host_that_got_a_secret(gate):
+    raw = line("raw.githubusercontent.com", "GET /acme/app/main/x")
+    for secrets, presets in (([], ["github"]), (["KEY"], [])):
+        fetch = line("github.com", "GET /a/b/info/refs?service=git-upload-pack", secrets=secrets)
+        assert suggest(gate, fetch, raw)["policy"]["extends"] == presets
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_suggestion_is_short_allows_its_record_and_ignores_order(gate, seed):
     chance = random.Random(seed)
@@ -182,7 +223,7 @@ def test_a_suggestion_is_short_allows_its_record_and_ignores_order(gate, seed):
     ]
     result = suggest(gate, *lines)
     assert result == suggest(gate, *reversed(lines))
-    assert all(len(rule.get("requests", [])) <= 16 for rule in result["policy"]["allow"])
+    assert all(len(rule.get("requests", [])) <= 24 for rule in result["policy"]["allow"])
     counts = replay(gate, output(gate.manage("policy", "suggest", gate.record)))["counts"]
     assert counts["same"] == len(lines)
     assert gate.exitgate("check", "-p", "new.yaml", "PUT", "https://a.test/a").returncode == 1
@@ -221,3 +262,14 @@ def test_learning_leaves_no_file_if_the_command_never_ran(gate):
     assert gate.run("true", "--learn a.yaml --secret UNSET@a.test").returncode == 125
     assert gate.run("exit 3", "--learn b.yaml").returncode == 3
     assert [path.name for path in gate.work.iterdir()] == ["b.yaml"]
+
+
+def test_what_is_learned_under_a_policy_extends_it(gate, origin):
+    gate.environment["KEY"] = TOKEN
+    base = "allow: [api.test]\nsecrets: {KEY: {from: {env: KEY}, hosts: [api.test], inject: true}}"
+    job = f"{CURL} -f https://api.test/ && {CURL} -f https://a.test/"
+    output(gate.run(job, "--learn more.yaml", base))
+    learned = (gate.work / "more.yaml").read_text()
+    assert 'extends: ["./policy.yaml"]' in learned and "api.test" not in learned
+    output(gate.run(job, "-p more.yaml"))
+    assert TOKEN in origin.requests[2].headers["authorization"]

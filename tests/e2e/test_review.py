@@ -28,7 +28,7 @@ def warnings(gate, policy):
     return {(one["warning"], one["severity"]) for one in found if "accepted" not in one}
 
 
-def with_secret(keys, rule="api.test"):
+def with_secret(keys, rule="api.test:443"):
     return f"allow: [{rule}]\n" + SECRET % keys
 
 
@@ -85,6 +85,22 @@ LINTS = [
     ("broad_secret medium", with_secret("hosts: [api.test], exclusive: true"), with_secret(SCOPED)),
     ("not_exclusive medium", with_secret(SCOPED.replace("true", "false")), with_secret(SCOPED)),
     ("secret_in_body medium", with_secret(f"{SCOPED}, in: ['json:a']"), with_secret(SCOPED)),
+    ("uninspected medium", "{inspect: all, allow: ['a.test:*']}", "{inspect: all, allow: a.test}"),
+    (
+        "upload_host high",
+        "{inspect: all, allow: [www.pastebin.com], deny: ['www.pastebin.com:443']}",
+        READ % "www.pastebin.com",
+    ),
+    (
+        "voids_limits high",
+        "allow: [{host: a.test, git: {push: a/b}}, {host: a.test, requests: 'POST /**'}]",
+        "allow: [{host: a.test, git: {push: a/b}}, {host: a.test, requests: 'POST /api'}]",
+    ),
+    (
+        "voids_limits high",
+        "{extends: [github], allow: [{host: github.com, git: {fetch: [a/*]}}]}",
+        "extends: [github]",
+    ),
     ("learning high", "unlisted: learn", "unlisted: ask"),
 ]
 
@@ -100,6 +116,14 @@ def test_lint_finds_a_known_host_below_a_wildcard_unless_it_is_denied(gate):
     assert ("upload_host", "high") in warnings(gate, policy)
     closed = "deny: [api.github.com, gist.github.com, uploads.github.com, ssh.github.com]"
     assert warnings(gate, policy + closed) == {("dns_wildcard", "low")}
+
+
+def test_lint_looks_at_every_name_of_a_wildcard(gate):
+    assert ("beside_deny", "high") in warnings(gate, "{allow: ['*.a.test'], deny: [x.a.test]}")
+    pinned = "{allow: ['*.a.test'], hosts: {db.%s.test: 10.0.0.5}}"
+    assert warnings(gate, pinned % "a") - warnings(gate, pinned % "b") == {
+        ("private_range", "medium")
+    }
 
 
 def test_a_rule_accepts_a_warning_with_a_reason(gate):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 from pathlib import Path
 
@@ -96,6 +97,17 @@ def test_sandboxes_share_no_mask_cache_or_connection(gate, three, origin, resolv
         output(curl(gate, f"{door} -H x-api-key:{masks['one']} https://a.test/"))
     assert [r.headers["x-api-key"] for r in origin.requests] == [TOKEN, masks["one"], masks["one"]]
     assert len(origin.connections) == 3 and len(resolver.asked) == 6
+
+
+def test_sandboxes_share_no_certificate_or_tls_session(gate, three):
+    def serial(name):
+        done = curl(gate, f"{three[name]} -o /dev/null -w %{{certs}} https://a.test/")
+        return re.search("Serial Number:(.+)", output(done))[1]
+
+    assert serial("one") == serial("one") != serial("two")
+    hello = "openssl s_client -proxy 127.0.0.1:3129 -connect a.test:443 -tls1_2 -reconnect"
+    shown = output(gate.execute(*hello.split()))
+    assert shown.count("New, TLSv1.2") == 6 and "Reused" not in shown
 
 
 @both_users
