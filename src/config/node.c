@@ -114,9 +114,12 @@ bool node_to_choice(const struct node *node, const char *const *words, unsigned 
 {
     if (!node_expect_text(node, error))
         return false;
+    /* YAML also spells these with capitals. */
+    struct slice text = slice_of(node->text);
+    bool is_truth = slice_among(text, (const char *const[]){"true", "false", NULL});
     SCOPED_BUFFER known = {0};
     for (*choice = 0; words[*choice]; ++*choice) {
-        if (strcmp(words[*choice], node->text) == 0)
+        if (is_truth ? slice_is_caseless(text, words[*choice]) : slice_is(text, words[*choice]))
             return true;
         const char *joint = words[*choice + 1] ? ", " : " or ";
         buffer_printf(&known, "%s`%s`", *choice ? joint : "", words[*choice]);

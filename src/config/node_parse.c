@@ -48,6 +48,8 @@ static const char *syntax_hint(const struct builder *builder, const struct place
         return "; save the file as UTF-8";
     if (slice_contains(line, SLICE("\u00a0")))
         return "; the line has a no-break space";
+    if (slice_starts_with(line, "```"))
+        return "; remove the Markdown fence";
     if (context && strstr(context, "alias"))
         return "; put a pattern that begins with * in quotes, as in \"*.example.org\"";
     if (slice_has(line, '\t'))
@@ -56,7 +58,7 @@ static const char *syntax_hint(const struct builder *builder, const struct place
         return "; put an IPv6 address in quotes, as in \"[2001:db8::1]:443\"";
     if (slice_contains(line, SLICE(" @")) || slice_contains(line, SLICE("[@")))
         return "; a preset is named without the @, under `extends`";
-    return "";
+    return slice_contains(builder->yaml, SLICE("\u00a0")) ? "; the file has a no-break space" : "";
 }
 
 static bool report_syntax(struct builder *builder)

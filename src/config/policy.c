@@ -107,7 +107,7 @@ static bool read_explain(void *target, const struct node *value, struct error *e
     bool explain = true;
     if (!node_to_bool(value, &explain, error))
         return false;
-    policy_claim_single(file, "explain", value->text, &value->place);
+    policy_claim_single(file, "explain", explain ? "true" : "false", &value->place);
     file->policy->secretive = !explain;
     return true;
 }

@@ -71,6 +71,7 @@ bool policy_read_run(void *target, const struct node *value, struct error *error
     if (!node_read_keys(value, KEYS, file->policy, error))
         return false;
     if (nested)
-        policy_claim_single(file, "nested", nested->text, &nested->place);
+        policy_claim_single(file, "nested", file->policy->run.nests ? "true" : "false",
+                            &nested->place);
     return true;
 }

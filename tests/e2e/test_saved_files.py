@@ -38,6 +38,7 @@ FORMS = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "capitals": lambda text: re.sub(r"[a-z.]+\.test", lambda host: host[0].upper(), text),
+    "capital truth": lambda text: text.replace("read\n", "read\n    inspect: TRUE\n"),
     "final dots": lambda text: text.replace(".test", ".test."),
     "spaces": lambda text: text.replace("\n", "  \n").replace("- api", "-   api"),
     "spaces in quotes": lambda text: text.replace('"*', '" *').replace('22"', '22 "'),
@@ -62,6 +63,8 @@ def test_it_loads_like_the_clean_one(gate, form):
     [
         ("  - api", "\t- api", "policy.yaml:4", "tabs"),
         ('"*.wild.test:22"', "*.wild.test", "policy.yaml:5", "quote"),
+        ("# Caf", "```yaml\n# Caf", "policy.yaml:1", "Markdown"),
+        ("extends: ", "extends:\u00a0", "policy.yaml:3", "no-break space"),
         ("allow:", "allow: &all", "policy.yaml:3", "anchors"),
         ("  - host", "allow:\n  - host", "policy.yaml:6", "repeated"),
         ('"*.wild.test:22"', "\u201c*.wild.test\u201d", "policy.yaml:5", "quot"),
