@@ -1,4 +1,4 @@
-/* One question, read from its text and put to the rules. `check` and all of review/ ask this way. */
+/* One question, read from its text and put to the rules, as `check` and all of review/ ask. */
 #pragma once
 
 #include "audit/record.h"
