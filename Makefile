@@ -37,7 +37,8 @@ SOURCES := $(filter-out $(FETCH_SOURCES),$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
-C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/*.[ch])
+LOAD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bench/load/*.c))
+C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/load/*.[ch])
 SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter tests/fuzz/run
 SANITIZED := build/sanitized
 # With counters that can be moved into a mapped file, as tests/e2e/conftest.py has them.
@@ -46,7 +47,8 @@ COUNT_LINES := -fprofile-instr-generate=/dev/null -fcoverage-mapping \
 LEAST_COVERAGE := 90
 
 .PHONY: all help packages-build packages-demo packages-test packages-lint packages-bench \
-	sanitized demo test test-unit test-end-to-end test-release coverage lint format bench soak clean
+	sanitized demo test test-unit test-end-to-end test-release coverage lint lint-quick
+.PHONY: format bench soak clean
 
 all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
@@ -81,8 +83,8 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(OBJECTS))
 	@echo "link $@"
 	@$(LINK) $^ $(LINK_LIBRARIES) -lcmocka -o $@
 
-$(BUILD)/bench-load: $(BUILD)/bench/load.o
-	@$(LINK) $^ -o $@
+$(BUILD)/bench-load: $(LOAD_OBJECTS)
+	@$(LINK) $^ $(shell pkg-config --libs openssl libnghttp2) -o $@
 
 sanitized: packages-test
 	@$(MAKE) BUILD=$(SANITIZED) CC=clang SANITIZE=address,undefined \
@@ -117,8 +119,10 @@ in-lab/%:
 	EXITGATE=$(TESTED)/exitgate EXITGATE_DATA=$(DATA) EXITGATE_SHARE=$*/$(words $(LABS)) \
 		lab/enter $(PYTHON) -m pytest -m '$(MARKS)' $(PYTEST_FLAGS)
 
-lint: packages-lint $(patsubst %,tidy/%,$(filter %.c,$(C_FILES))) ## run every linter
-	clang-format --dry-run --Werror $(C_FILES)
+lint: lint-quick $(patsubst %,tidy/%,$(filter %.c,$(C_FILES))) ## run every linter
+
+lint-quick: packages-lint ## run all of them but clang-tidy
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) scripts/check_includes.py
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
@@ -130,9 +134,6 @@ tidy/%: packages-lint
 
 format: packages-lint ## format the C sources
 	clang-format -i $(C_FILES)
-
-bench: all $(BUILD)/bench-load packages-bench ## measure it beside its peers
-	@lab/enter $(PYTHON) -m bench $(BUILD) $(BENCH_FLAGS)
 
 SOAK_SECONDS ?= 600
 
@@ -148,7 +149,8 @@ CLIENT_TESTS = EXITGATE=$(BUILD)/exitgate EXITGATE_TOOLS=$(TOOLS) lab/enter $(PY
 packages-clients:
 	@scripts/install-packages clients
 
-$(TOOLS)/node_modules: tests/clients/package.json tests/clients/package-lock.json | packages-clients
+$(TOOLS)/node_modules: tests/clients/package.json tests/clients/package-lock.json
+	@command -v npm >/dev/null || scripts/install-packages clients
 	@mkdir -p $(TOOLS) && cp $^ $(TOOLS)
 	cd $(TOOLS) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 
@@ -166,6 +168,15 @@ test-clients-conda: $(TOOLS)/conda/bin/python3.13 $(TOOLS)/services/bin/vault
 test-clients-conda: all packages-clients ## test Vault, S3 and Python 3.13; needs micromamba
 	$(CLIENT_TESTS) -m conda
 
+# The peers that Debian lacks are measured where they can be installed.
+$(TOOLS)/mitmproxy/bin/mitmdump:
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLS))/mitmproxy -c conda-forge mitmproxy
+
+bench: $(if $(shell command -v micromamba),$(TOOLS)/mitmproxy/bin/mitmdump)
+bench: $(if $(shell command -v npm),$(TOOLS)/node_modules)
+bench: all $(BUILD)/bench-load packages-bench ## measure it beside its peers
+	@lab/enter $(PYTHON) -m bench $(BUILD) --tools $(TOOLS) $(BENCH_FLAGS)
+
 .PHONY: packages-system test-system
 
 packages-system:
@@ -179,4 +190,4 @@ include tests/fuzz/fuzz.mk
 clean: ## remove build/
 	rm -rf build
 
--include $(OBJECTS:.o=.d) $(FETCH_OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(FETCH_OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(LOAD_OBJECTS:.o=.d)

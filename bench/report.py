@@ -1,54 +1,60 @@
-"""Turns samples into the table that `make bench` prints."""
+"""The rows as a Markdown table."""
 
 import math
 import os
 import platform
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from bench.workloads import Sample, Workload
+from bench.results import Row, Sample
 
-# By workload and then by the peer's name, one sample for each round.
-Results = dict[Workload, dict[str, list[Sample]]]
+HEAD = """\
+| Work | exitgate | Peer | Ratio: median (range) | Target | p50, p99 in ms | The peer's |
+|---|--:|---|--:|--:|--:|--:|"""
 
 
 def describe_machine() -> str:
     models = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor = models[0] if models else platform.machine()
-    return f"{processor}, {os.cpu_count()} cores, Linux {platform.release()}"
+    kernel = ".".join(platform.release().split(".")[:2])
+    return f"{os.cpu_count()} cores of an {processor}, Linux {kernel}"
 
 
-def figure(value: float) -> str:
-    """Three significant digits or more, and never an exponent."""
-    decimals = max(0, 2 - math.floor(math.log10(value)))
-    return f"{value:.{decimals}f}"
+def figure(value: float, digits: int = 3) -> str:
+    """That many significant digits or more, and never an exponent."""
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value) or 1)))
+    return f"{value:,.{decimals}f}"
 
 
-def summarize(values: Sequence[float]) -> list[str]:
-    return [figure(statistics.median(values)), f"{figure(min(values))} to {figure(max(values))}"]
+def format_cost(samples: Sequence[Sample], unit: str) -> str:
+    return f"{figure(statistics.median(sample.cost for sample in samples))} {unit}"
 
 
-def workload_rows(by_peer: dict[str, list[Sample]]) -> Iterator[list[str]]:
-    for name, samples in by_peer.items():
-        busy = statistics.median(sample.busy for sample in samples)
-        yield [name, *summarize([sample.cost for sample in samples]), f"{busy:.0%}"]
-    subject, *others = by_peer
-    for other in others:
-        # Taken within each round, since the machine's speed drifts from one to the next.
-        ratios = [ours.cost / theirs.cost for ours, theirs in zip(by_peer[subject], by_peer[other])]
-        yield [f"{subject}/{other}", *summarize(ratios), ""]
+def format_latency(samples: Sequence[Sample]) -> str:
+    pairs = [(one.p50, one.p99) for one in samples if one.p50 and one.p99]
+    return ", ".join(figure(statistics.median(values), 2) for values in zip(*pairs))
 
 
-def format_row(label: str, median: str, spread: str, busy: str) -> str:
-    return f"{label:<32}{median:>8}{spread:>20}{busy:>12}".rstrip()
+def format_ratio(ratio: float) -> str:
+    return figure(ratio, 2 if ratio < 1 else 3)
 
 
-def format_results(results: Results) -> str:
-    lines = []
-    for workload, by_peer in results.items():
-        heading = f"{workload.title}, {workload.unit}"
-        lines += ["", format_row(heading, "median", "range", "core busy")]
-        lines += [format_row(f"  {label}", *cells) for label, *cells in workload_rows(by_peer)]
-    return "\n".join(lines)
+def misses(row: Row) -> bool:
+    return row.target is not None and statistics.median(row.scores()) > row.target
+
+
+def format_row(row: Row) -> str:
+    scores = row.scores()
+    ours, peer, ratio = format_cost(row.ours, row.unit), "", ""
+    if row.peer:
+        peer = f"{row.peer}: {format_cost(row.theirs, row.unit)}"
+        spread = f"({format_ratio(min(scores))} to {format_ratio(max(scores))})"
+        ratio = f"{format_ratio(statistics.median(scores))} {spread}"
+    elif len(scores) > 1:
+        ours += f" ({figure(min(scores))} to {figure(max(scores))})"
+    target = f"{row.target:.3g}{'' if row.peer else ' ' + row.unit}" if row.target else ""
+    target += ", **missed**" * misses(row)
+    cells = [row.work, ours, peer, ratio, target, *map(format_latency, (row.ours, row.theirs))]
+    return f"| {' | '.join(cells)} |"

@@ -1,17 +1,32 @@
-"""What every measurement shares: the lab's network, the origin, and who gets which core."""
+"""What every contest shares: the lab's network, the cores, and the order of turns."""
 
+import contextlib
+import itertools
 import os
+import resource
+import shutil
 import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from bench.process import BenchError, Process
+from bench.process import BenchError
+from bench.results import Sample
 from lab import network, pki
 from lab.resolver import Resolver
 
-ORIGIN_HOST = "origin.test"
-# Not 80 or 443, where exitgate lets only HTTP and TLS through.
-ORIGIN_PORT = 9000
-ORIGIN = f"{ORIGIN_HOST}:{ORIGIN_PORT}"
+# A machine's own settings may prefer a group that makes each handshake five times dearer.
+OPENSSL_SETTINGS = """
+openssl_conf = start
+[start]
+ssl_conf = ssl
+[ssl]
+system_default = defaults
+[defaults]
+Groups = X25519:P-256
+"""
+
+Turn = Callable[[], Sample]
 
 
 def disable_time_wait() -> None:
@@ -19,33 +34,70 @@ def disable_time_wait() -> None:
     Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
 
 
+def mount(*words: str | Path) -> None:
+    subprocess.run(["mount", "--no-mtab", *words], check=True)
+
+
 class Stage:
     """Pins the caller, and all that it starts but the proxies, to the load's core."""
 
-    def __init__(self, build: Path, folder: Path) -> None:
+    def __init__(self, build: Path, tools: Path, folder: Path, rounds: int, seconds: float) -> None:
         self.network = network.Network()
         self.authority = pki.Authority()
-        self.build = build
-        self.folder = folder
-        self.load_program = build / "bench-load"
+        self.build, self.tools, self.folder = build, tools, folder
+        self.rounds, self.seconds = rounds, seconds
+        self.ports = itertools.count(3100, 10)
+        self.versions: set[str] = set()
+        self.cleanup = contextlib.ExitStack()
 
-        cores = sorted(os.sched_getaffinity(0))
-        if len(cores) < 2:
+        self.cores = sorted(os.sched_getaffinity(0))
+        if len(self.cores) < 2:
             raise BenchError("it takes two cores: one for the proxy and one for the load")
-        self.load_core, self.proxy_core = cores[0], cores[-1]
+        self.load_core, self.proxy_core = self.cores[0], self.cores[-1]
         os.sched_setaffinity(0, {self.load_core})
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
+        self.roots = self.write("root.pem", self.authority.pem.decode())
+        os.environ["OPENSSL_CONF"] = str(self.write("openssl.cnf", OPENSSL_SETTINGS))
         # Squid makes shared memory under fixed names, which must not meet the machine's.
-        subprocess.run(["mount", "--no-mtab", "-t", "tmpfs", "bench", "/dev/shm"], check=True)
+        mount("-t", "tmpfs", "bench", "/dev/shm")
+        servers = self.write("resolv.conf", f"nameserver {network.RESOLVER}\n")
+        mount("--bind", servers, "/etc/resolv.conf")
         self.resolver = Resolver(self.network)
         self.resolver.ttl = 3600
         disable_time_wait()
         with self.network.internet():
             disable_time_wait()
-            self.origin = Process(
-                "origin", [self.load_program, "origin", str(ORIGIN_PORT)], folder, self.load_core
-            )
-        self.origin.await_listener(ORIGIN_PORT)
 
-    def close(self) -> None:
-        self.origin.stop()
+    def write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.write_text(text)
+        return path
+
+    @contextlib.contextmanager
+    def scene(self) -> Iterator[None]:
+        """What is started meanwhile ends with it."""
+        outer = self.cleanup
+        with contextlib.ExitStack() as self.cleanup:
+            yield
+        self.cleanup = outer
+
+    def make_folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        self.cleanup.callback(shutil.rmtree, folder)
+        return folder
+
+    def expect_firewall(self) -> None:
+        """A gateway's rules outlive it, and would have later contests' connections tracked."""
+        self.cleanup.callback(subprocess.check_call, ["nft", "flush", "ruleset"])
+
+    def race(self, entrants: Mapping[str, Turn]) -> dict[str, list[Sample]]:
+        """Gives each a turn in every round, and its share of going first."""
+        names = list(entrants)
+        samples: dict[str, list[Sample]] = {name: [] for name in names}
+        for index in range(self.rounds):
+            first = index % len(names)
+            for name in names[first:] + names[:first]:
+                samples[name].append(entrants[name]())
+        return samples

@@ -3,16 +3,17 @@
 import json
 import os
 import random
-import statistics
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench.process import BenchError
+from bench.results import Row, Sample
+from bench.stage import Stage
 
 RECORDS = 1_000_000
 RULES = 10_000
-RUNS = 3
 
 
 def make_rule(number: int) -> object:
@@ -47,35 +48,40 @@ def write_record(path: Path) -> None:
             )
 
 
-def run(program: Path, folder: Path, *words: str) -> tuple[str, dict[str, object]]:
-    """The median wall time and the peak memory in words, and what the command reported."""
-    seconds, printed, memory = [], folder / "review.json", folder / "review.memory"
-    for _ in range(RUNS):
-        start = time.perf_counter()
-        with printed.open("w") as output:
-            timed = ["/usr/bin/time", "--quiet", "--format=%M", "--output", os.fspath(memory)]
-            command = [*timed, os.fspath(program), "policy", *words, "--json"]
-            if subprocess.run(command, cwd=folder, stdout=output).returncode != 1:
-                raise BenchError(f"policy {words[0]} found no difference")
-        seconds.append(time.perf_counter() - start)
-    figures = f"{statistics.median(seconds):.2f} s, {int(memory.read_text()) / 1024:.0f} MiB"
-    return figures, json.loads(printed.read_text())
-
-
-def measure(build: Path, folder: Path) -> list[str]:
+def review(stage: Stage) -> Iterator[Row]:
+    folder = stage.make_folder()
     for name, first in (("old", 0), ("new", RULES // 100), ("other", RULES)):
         rules = [make_rule(number) for number in range(first, first + RULES)]
         (folder / f"{name}.yaml").write_text(json.dumps({"allow": rules}, indent=1))
     write_record(folder / "large.jsonl")
-    program = build / "exitgate"
-    replay, result = run(program, folder, "replay", "new.yaml", "large.jsonl")
-    counts = result["counts"]
-    if not isinstance(counts, dict) or counts["same"] + counts["refused"] != RECORDS:
-        raise BenchError("policy replay did not judge every record")
-    return [
-        f"Replaying {RECORDS:,} requests against {RULES:,} rules: {replay}",
-        f"Comparing {RULES:,} rules, 1% changed: "
-        + run(program, folder, "diff", "old.yaml", "new.yaml")[0],
-        f"Comparing {RULES:,} rules, all changed: "
-        + run(program, folder, "diff", "old.yaml", "other.yaml")[0],
-    ]
+    printed, peak = folder / "printed.json", folder / "peak"
+    memory = []
+
+    def run(*words: str) -> Sample:
+        timed = ["/usr/bin/time", "--quiet", "--format=%M", "--output", os.fspath(peak)]
+        command = [*timed, os.fspath(stage.build / "exitgate"), "policy", *words, "--json"]
+        start = time.perf_counter()
+        with printed.open("w") as output:
+            if subprocess.run(command, cwd=folder, stdout=output).returncode != 1:
+                raise BenchError(f"policy {words[0]} found no difference")
+        return Sample(time.perf_counter() - start)
+
+    def replay() -> Sample:
+        sample = run("replay", "new.yaml", "large.jsonl")
+        counts = json.loads(printed.read_text())["counts"]
+        if counts["same"] + counts["refused"] != RECORDS:
+            raise BenchError("policy replay did not judge every record")
+        memory.append(Sample(int(peak.read_text()) / 1024))
+        return sample
+
+    found = stage.race(
+        {
+            "replay": replay,
+            "1%": lambda: run("diff", "old.yaml", "new.yaml"),
+            "all": lambda: run("diff", "old.yaml", "other.yaml"),
+        }
+    )
+    yield Row("`policy replay`, a million records", "s", found["replay"], target=5)
+    yield Row("`policy replay`, peak memory", "MiB", memory, target=100)
+    for share in ("1%", "all"):
+        yield Row(f"`policy diff`, 10,000 rules, {share} changed", "s", found[share], target=1)

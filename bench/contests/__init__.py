@@ -1,0 +1,1 @@
+"""Each contest is a function of the stage that yields rows."""

@@ -1,0 +1,63 @@
+"""Inspected requests, each with a key that is swapped and a response that is scrubbed."""
+
+import functools
+from collections.abc import Iterator, Mapping
+
+from bench import origins
+from bench.client import GIB, Client
+from bench.gateway import SWAP, Exitgate
+from bench.peer import Peer
+from bench.results import Row
+from bench.rivals import Haproxy, Mitmproxy, Nginx, Squid
+from bench.stage import Stage, Turn
+
+
+def compare(
+    stage: Stage, work: str, targets: Mapping[Peer, float], kind: str, **options: object
+) -> Iterator[Row]:
+    peers = [Exitgate(stage, SWAP), *targets]
+    found = stage.race({peer.name: Client(peer, kind, (), **options).turn for peer in peers})
+    for peer, target in targets.items():
+        yield Row(work, "µs", found["exitgate"], peer.name, found[peer.name], target)
+
+
+def http1(stage: Stage) -> Iterator[Row]:
+    origins.serve_web(stage)
+    targets: dict[Peer, float] = {Nginx(stage, swaps=True): 1.0, Squid(stage, swaps=True): 0.4}
+    if (stage.tools / Mitmproxy.program).exists():
+        targets[Mitmproxy(stage)] = 1 / 30
+    yield from compare(stage, "Inspected HTTP/1.1", targets, "http1", threads=16)
+
+
+def http2(stage: Stage) -> Iterator[Row]:
+    origins.serve_web(stage)
+    for work, options in (
+        ("Inspected HTTP/2, 1 stream", {"threads": 16}),
+        ("Inspected HTTP/2, 32 streams", {"threads": 4, "streams": 32}),
+    ):
+        yield from compare(stage, work, {Haproxy(stage, swaps=True): 1.0}, "http2", **options)
+
+
+def handshakes(stage: Stage) -> Iterator[Row]:
+    origins.serve_web(stage)
+    targets = {Squid(stage, swaps=True): 0.2, Nginx(stage, swaps=True): 1.1}
+    yield from compare(stage, "Inspected, new connection", targets, "http1", threads=16, fresh=1)
+
+
+def downloader(peer: Peer, name: str) -> Turn:
+    client = Client(peer, "http1", path=f"/{name}", down=origins.LARGE)
+    return functools.partial(client.turn, GIB / origins.LARGE)
+
+
+def download(stage: Stage) -> Iterator[Row]:
+    """Scrubbing costs more in text, so it is also measured against exitgate without a secret."""
+    origins.serve_web(stage, large=True)
+    ours, haproxy = Exitgate(stage, SWAP), Haproxy(stage, swaps=True)
+    plain = Exitgate(stage, {"allow": [origins.HOST], "inspect": "all"})
+    plain.key = origins.TOKEN
+    for name in ("binary", "json", "base64"):
+        peers = {"ours": ours, "HAProxy": haproxy, "itself, unscrubbed": plain}
+        found = stage.race({label: downloader(peer, name) for label, peer in peers.items()})
+        for label, target in (("HAProxy", 1.2), ("itself, unscrubbed", 1.3)):
+            work = f"Inspected download, {name}"
+            yield Row(work, "s/GiB", found["ours"], label, found[label], target)
