@@ -19,6 +19,7 @@ class Peer:
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
+        self.label = self.name
         self.port = self.dns_port = next(stage.ports)
         self.folder = stage.make_folder()
         self.log = self.folder / "access.log"

@@ -17,11 +17,14 @@ class Squid(Peer):
     version_command = ["squid", "--version"]
     served_mark = b"TCP_TUNNEL/200"
 
-    def __init__(self, stage: Stage, hosts: Iterable[str] = (HOST,), swaps: bool = False) -> None:
+    def __init__(
+        self, stage: Stage, hosts: Iterable[str] = (HOST,), swaps: bool = False, peeks: bool = True
+    ) -> None:
+        """Unless it `peeks`, it takes the name from CONNECT alone, and pools its upstream TLS."""
         super().__init__(stage)
         self.write("hosts", "\n".join(hosts))
         settings = f"""
-            {self.swapping() if swaps else f"http_port 0.0.0.0:{self.port}"}
+            {self.swapping(peeks) if swaps else f"http_port 0.0.0.0:{self.port}"}
             acl allowed dstdomain -n "{self.folder}/hosts"
             http_access allow allowed
             http_access deny all
@@ -43,7 +46,7 @@ class Squid(Peer):
         not_as_root = ["unshare", "--user", "--map-user=1", "--map-group=1"]
         self.start([*not_as_root, "squid", "-N", "-f", self.folder / "squid.conf"])
 
-    def swapping(self) -> str:
+    def swapping(self, peeks: bool) -> str:
         key = self.stage.authority.key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.PKCS8,
@@ -55,6 +58,8 @@ class Squid(Peer):
             http_port 127.0.0.1:{self.port} ssl-bump tls-cert={self.folder}/ca.pem
             sslcrtd_program /usr/lib/squid/security_file_certgen
             sslcrtd_children 1 startup=1
+            acl hello at_step SslBump1
+            {"ssl_bump peek hello" if peeks else ""}
             ssl_bump bump all
             tls_outgoing_options cafile={self.stage.roots}
             request_header_access X-Api-Key deny all

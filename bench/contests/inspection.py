@@ -13,12 +13,12 @@ from bench.stage import Stage, Turn
 
 
 def compare(
-    stage: Stage, work: str, targets: Mapping[Peer, float], kind: str, **options: object
+    stage: Stage, work: str, targets: Mapping[Peer, float | None], kind: str, **options: object
 ) -> Iterator[Row]:
     peers = [Exitgate(stage, SWAP), *targets]
-    found = stage.race({peer.name: Client(peer, kind, (), **options).turn for peer in peers})
+    found = stage.race({peer.label: Client(peer, kind, (), **options).turn for peer in peers})
     for peer, target in targets.items():
-        yield Row(work, "µs", found["exitgate"], peer.name, found[peer.name], target)
+        yield Row(work, "µs", found["exitgate"], peer.label, found[peer.label], target)
 
 
 def http1(stage: Stage) -> Iterator[Row]:
@@ -40,7 +40,9 @@ def http2(stage: Stage) -> Iterator[Row]:
 
 def handshakes(stage: Stage) -> Iterator[Row]:
     origins.serve_web(stage)
-    targets = {Squid(stage, swaps=True): 0.2, Nginx(stage, swaps=True): 1.1}
+    pooled = Squid(stage, swaps=True, peeks=False)
+    pooled.label = "Squid, client-first"
+    targets = {Squid(stage, swaps=True): 0.2, pooled: None, Nginx(stage, swaps=True): 1.1}
     yield from compare(stage, "Inspected, new connection", targets, "http1", threads=16, fresh=1)
 
 

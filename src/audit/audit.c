@@ -124,13 +124,14 @@ static void notify(struct audit *audit, struct slice sentence)
 }
 
 /* The sandbox may well read the terminal that notices go to. */
-static void explain(const struct audit_source *source, const struct record *record)
+static void explain(const struct audit_source *source, const struct record *record,
+                    struct slice decision)
 {
     SCOPED_BUFFER sentence = {0};
     if (source->recent) {
         explain_decision(&sentence, &record->query, &record->decision,
                          record->detail ? record->detail : record->protocol);
-        recent_add(source->recent, buffer_slice(&sentence), record);
+        recent_add(source->recent, buffer_slice(&sentence), decision);
     } else {
         explain_tersely(&sentence, &record->query, &record->decision);
     }
@@ -152,12 +153,12 @@ static void write_event(const struct audit_source *source, const struct record *
     struct audit *audit = source->audit;
     SCOPED_BUFFER event = {0};
     buffer_add(&event, source->sandbox_fields);
-    record_format_event(&event, record);
+    struct slice decision = record_format_event(&event, record);
     if (reason_refuses(record->decision.reason) && fold(audit, buffer_slice(&event)))
         return;
 
     if (deserves_notice(record))
-        explain(source, record);
+        explain(source, record, decision);
     else if (audit->sink.notice && source->recent && record_findings(record) && !record->noise)
         warn(audit, record);
     begin_line(audit, buffer_slice(&event));

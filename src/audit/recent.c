@@ -6,12 +6,11 @@
 
 static void free_event(struct recent_event *event)
 {
-    buffer_free(&event->time);
     buffer_free(&event->sentence);
     buffer_free(&event->fields);
 }
 
-void recent_add(struct recent *recent, struct slice sentence, const struct record *record)
+void recent_add(struct recent *recent, struct slice sentence, struct slice fields)
 {
     if (!recent->events)
         recent->events = memory_zeroed(RECENT_LIMIT, sizeof *recent->events);
@@ -24,10 +23,9 @@ void recent_add(struct recent *recent, struct slice sentence, const struct recor
     memmove(recent->events + 1, recent->events, replaced * sizeof *recent->events);
 
     struct recent_event *event = recent->events;
-    *event = (struct recent_event){0};
-    clock_format(&event->time);
+    *event = (struct recent_event){clock_wall_milliseconds()};
     buffer_add(&event->sentence, sentence);
-    record_format_decision(&event->fields, record);
+    buffer_add(&event->fields, fields);
 }
 
 void recent_free(struct recent *recent)

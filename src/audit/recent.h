@@ -1,12 +1,13 @@
 /* A sandbox's last refusals and failures, which it may ask about. Zeroed is empty. */
 #pragma once
 
-#include "audit/record.h"
+#include "base/buffer.h"
 
 enum { RECENT_LIMIT = 20 };
 
 struct recent_event {
-    struct buffer time, sentence;
+    int64_t time; /* as clock_wall_milliseconds() gives it */
+    struct buffer sentence;
     struct buffer fields; /* as record_format_decision() writes them */
 };
 
@@ -16,5 +17,5 @@ struct recent {
 };
 
 /* A sentence that is there already moves to the front. */
-void recent_add(struct recent *recent, struct slice sentence, const struct record *record);
+void recent_add(struct recent *recent, struct slice sentence, struct slice fields);
 void recent_free(struct recent *recent);

@@ -104,8 +104,8 @@ static void format_explanation(struct buffer *out, const struct record *record)
 {
     finding_set findings = record_findings(record);
     jsonw_open(out, "findings", '[');
-    for (enum finding finding = 0; finding < FINDING_COUNT; finding++)
-        jsonw_text(out, NULL, findings & 1U << finding ? finding_name(finding) : NULL);
+    for (; findings; findings &= findings - 1)
+        jsonw_text(out, NULL, finding_name((enum finding)__builtin_ctz(findings)));
     jsonw_close(out, ']');
 
     SCOPED_BUFFER detail = {0};
@@ -155,10 +155,12 @@ void record_format_decision(struct buffer *out, const struct record *record)
     format_explanation(out, record);
 }
 
-void record_format_event(struct buffer *out, const struct record *record)
+struct slice record_format_event(struct buffer *out, const struct record *record)
 {
     jsonw_text(out, "type", TYPES[record->type]);
+    size_t start = buffer_size(out) + strlen(",");
     record_format_decision(out, record);
+    size_t end = buffer_size(out);
     if (record->type == RECORD_CONNECTION && !reason_refuses(record->decision.reason))
         jsonw_bool(out, "inspect", record->decision.inspect);
     if (record->decision.reason == REASON_LIMIT)
@@ -174,6 +176,7 @@ void record_format_event(struct buffer *out, const struct record *record)
     jsonw_text(out, "by", record->by);
     if (record->decision.reason == REASON_UNKNOWN_SENDER && record->client)
         jsonw_text(out, "source", address_format(&record->client->address).text);
+    return slice_skip(slice_head(buffer_slice(out), end), start);
 }
 
 void record_format_instance(struct buffer *out, const struct record *record)

@@ -53,8 +53,9 @@ void record_format_sandbox(struct buffer *out, const struct sandbox_config *conf
 
 void record_format_labels(struct buffer *out, const struct sandbox_config *config);
 
-/* Writes the fields that make two records the same event, and then those that differ each time. */
-void record_format_event(struct buffer *out, const struct record *record);
+/* Writes the fields that make two records the same event. Returns the decision's part of them. */
+struct slice record_format_event(struct buffer *out, const struct record *record);
+/* Writes those that differ each time. */
 void record_format_instance(struct buffer *out, const struct record *record);
 
 /* The part of an event that `check --json` prints too. */

@@ -69,10 +69,10 @@ bool address_parse(struct slice text, struct address *address)
 /* Writes at most five digits and no terminator. Records format several numbers a connection. */
 static char *put_decimal(char *out, unsigned number)
 {
-    for (unsigned unit = 10000; unit; unit /= 10)
-        if (number >= unit || unit == 1)
-            *out++ = (char)('0' + number / unit % 10);
-    return out;
+    char *end = out + 1 + (number > 9) + (number > 99) + (number > 999) + (number > 9999);
+    for (char *digit = end; digit > out; number /= 10)
+        *--digit = (char)('0' + number % 10);
+    return end;
 }
 
 struct address_text address_format(const struct address *address)

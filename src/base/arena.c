@@ -5,7 +5,8 @@
 
 #include "base/buffer.h"
 
-enum { FIRST_BLOCK = 2048, FIRST_VECTOR = 4 };
+/* malloc() has a fast path up to about 1 KiB. */
+enum { FIRST_BLOCK = 992, FIRST_VECTOR = 4 };
 
 #ifdef FUZZING
 enum { LARGEST_BLOCK = 0 }; /* a block for each allocation, so that the sanitizer guards its ends */

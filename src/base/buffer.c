@@ -6,11 +6,8 @@
 
 enum { SMALLEST_CAPACITY = 512 };
 
-char *buffer_reserve(struct buffer *buffer, size_t size)
+void buffer_grow(struct buffer *buffer, size_t size)
 {
-    if (buffer->memory && buffer->capacity - buffer->end >= size)
-        return buffer->memory + buffer->end;
-
     struct slice waiting = buffer_slice(buffer);
     size_t capacity = 2 * waiting.size + size;
     if (capacity < SMALLEST_CAPACITY)
@@ -21,7 +18,6 @@ char *buffer_reserve(struct buffer *buffer, size_t size)
     buffer->memory = memory;
     buffer->end = waiting.size;
     buffer->capacity = capacity;
-    return memory + buffer->end;
 }
 
 void buffer_commit(struct buffer *buffer, size_t size)
@@ -30,19 +26,6 @@ void buffer_commit(struct buffer *buffer, size_t size)
     buffer->end += size;
     if (buffer_size(buffer) == 0)
         buffer_free(buffer);
-}
-
-void buffer_add(struct buffer *buffer, struct slice bytes)
-{
-    if (!bytes.size)
-        return;
-    memcpy(buffer_reserve(buffer, bytes.size), bytes.data, bytes.size);
-    buffer->end += bytes.size;
-}
-
-void buffer_add_byte(struct buffer *buffer, char byte)
-{
-    buffer_add(buffer, slice_make(&byte, 1));
 }
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
@@ -63,6 +46,12 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_start(arguments, format);
     buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
+}
+
+void buffer_add_texts(struct buffer *buffer, const char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        buffer_add_text(buffer, texts[i]);
 }
 
 void buffer_add_decimal(struct buffer *buffer, uint64_t number)
@@ -121,7 +110,9 @@ void buffer_truncate(struct buffer *buffer, size_t size)
 
 void buffer_free(struct buffer *buffer)
 {
-    if (buffer->secret && buffer->memory)
+    if (!buffer->memory)
+        return;
+    if (buffer->secret)
         explicit_bzero(buffer->memory, buffer->capacity);
     free(buffer->memory);
     *buffer = (struct buffer){.secret = buffer->secret};

@@ -27,12 +27,32 @@ static inline struct slice buffer_slice(const struct buffer *buffer)
                           : SLICE("");
 }
 
+/* For buffer_reserve(). */
+void buffer_grow(struct buffer *buffer, size_t size);
+
 /* Room for `size` more bytes, which buffer_commit() then adds. */
-char *buffer_reserve(struct buffer *buffer, size_t size);
+static inline char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    if (!buffer->memory || buffer->capacity - buffer->end < size)
+        buffer_grow(buffer, size);
+    return buffer->memory + buffer->end;
+}
+
 void buffer_commit(struct buffer *buffer, size_t size);
 
-void buffer_add(struct buffer *buffer, struct slice bytes);
-void buffer_add_byte(struct buffer *buffer, char byte);
+static inline void buffer_add(struct buffer *buffer, struct slice bytes)
+{
+    if (!bytes.size)
+        return;
+    memcpy(buffer_reserve(buffer, bytes.size), bytes.data, bytes.size);
+    buffer->end += bytes.size;
+}
+
+static inline void buffer_add_byte(struct buffer *buffer, char byte)
+{
+    buffer_add(buffer, slice_make(&byte, 1));
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
@@ -41,6 +61,12 @@ static inline void buffer_add_text(struct buffer *buffer, const char *text)
 {
     buffer_add(buffer, slice_of(text));
 }
+
+/* Adds each text that is not NULL. Where every record passes, printf() is too slow. */
+#define BUFFER_JOIN(buffer, ...)                                                                   \
+    buffer_add_texts(buffer, (const char *const[]){__VA_ARGS__},                                   \
+                     COUNT_OF(((const char *const[]){__VA_ARGS__})))
+void buffer_add_texts(struct buffer *buffer, const char *const *texts, size_t count);
 
 void buffer_add_decimal(struct buffer *buffer, uint64_t number);
 

@@ -136,10 +136,26 @@ void encode_printable(struct buffer *out, struct slice bytes)
         buffer_printf(out, "\\x%02x", (uint8_t)bytes.data[0]);
 }
 
+/* The usual case, in one pass. Returns the bytes that are left. */
+static struct slice copy_plain(struct buffer *out, struct slice text)
+{
+    char *room = buffer_reserve(out, text.size);
+    size_t size = 0;
+    for (; size < text.size; size++) {
+        uint8_t byte = (uint8_t)text.data[size];
+        if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\')
+            break;
+        room[size] = (char)byte;
+    }
+    out->end += size;
+    return slice_skip(text, size);
+}
+
 void encode_json(struct buffer *out, struct slice bytes)
 {
     buffer_add_byte(out, '"');
-    for (; copy_visible(out, &bytes, true); bytes = slice_skip(bytes, 1)) {
+    bytes = copy_plain(out, bytes);
+    for (; bytes.size && copy_visible(out, &bytes, true); bytes = slice_skip(bytes, 1)) {
         uint8_t byte = (uint8_t)bytes.data[0];
         if (byte == '"' || byte == '\\')
             buffer_printf(out, "\\%c", byte);

@@ -132,9 +132,13 @@ bool host_equal(const struct host *a, const struct host *b)
 void host_format(struct buffer *out, const struct host *host, uint16_t port)
 {
     bool bracketed = host->is_address && !address_is_v4(&host->address);
-    buffer_printf(out, bracketed ? "[%s]" : "%s", host->text);
-    if (port)
-        buffer_printf(out, ":%u", port);
+    buffer_add_text(out, bracketed ? "[" : "");
+    buffer_add_text(out, host->text);
+    buffer_add_text(out, bracketed ? "]" : "");
+    if (port) {
+        buffer_add_byte(out, ':');
+        buffer_add_decimal(out, port);
+    }
 }
 
 bool host_is_localhost(const struct host *host)

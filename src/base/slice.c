@@ -36,33 +36,6 @@ bool slice_contains(struct slice slice, struct slice part)
     return !part.size || (slice.size && memmem(slice.data, slice.size, part.data, part.size));
 }
 
-bool slice_starts_with(struct slice slice, const char *prefix)
-{
-    return slice_is(slice_head(slice, strlen(prefix)), prefix);
-}
-
-bool slice_ends_with(struct slice slice, const char *suffix)
-{
-    size_t size = strlen(suffix);
-    return slice.size >= size && slice_is(slice_skip(slice, slice.size - size), suffix);
-}
-
-bool slice_drop_prefix(struct slice *slice, const char *prefix)
-{
-    if (!slice_starts_with(*slice, prefix))
-        return false;
-    *slice = slice_skip(*slice, strlen(prefix));
-    return true;
-}
-
-bool slice_drop_suffix(struct slice *slice, const char *suffix)
-{
-    if (!slice_ends_with(*slice, suffix))
-        return false;
-    slice->size -= strlen(suffix);
-    return true;
-}
-
 bool slice_split(struct slice slice, char separator, struct slice *before, struct slice *after)
 {
     const char *found = slice.size ? memchr(slice.data, separator, slice.size) : NULL;

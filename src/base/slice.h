@@ -79,12 +79,34 @@ bool slice_among(struct slice slice, const char *const *words);
 
 bool slice_has(struct slice slice, char byte);
 bool slice_contains(struct slice slice, struct slice part);
-bool slice_starts_with(struct slice slice, const char *prefix);
-bool slice_ends_with(struct slice slice, const char *suffix);
+
+static inline bool slice_starts_with(struct slice slice, const char *prefix)
+{
+    return slice_is(slice_head(slice, strlen(prefix)), prefix);
+}
+
+static inline bool slice_ends_with(struct slice slice, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    return slice.size >= size && slice_is(slice_skip(slice, slice.size - size), suffix);
+}
 
 /* These remove the affix if it is there, and say whether it was. */
-bool slice_drop_prefix(struct slice *slice, const char *prefix);
-bool slice_drop_suffix(struct slice *slice, const char *suffix);
+static inline bool slice_drop_prefix(struct slice *slice, const char *prefix)
+{
+    if (!slice_starts_with(*slice, prefix))
+        return false;
+    *slice = slice_skip(*slice, strlen(prefix));
+    return true;
+}
+
+static inline bool slice_drop_suffix(struct slice *slice, const char *suffix)
+{
+    if (!slice_ends_with(*slice, suffix))
+        return false;
+    slice->size -= strlen(suffix);
+    return true;
+}
 
 /* Splits around the first `separator`. Without one, all is `before` and the result is false. */
 bool slice_split(struct slice slice, char separator, struct slice *before, struct slice *after);

@@ -91,8 +91,10 @@ enum dns_tunnel_verdict dns_tunnel_observe(struct dns_tunnel *history, const str
         suspect->names[suspect->count++] = hash;
         return DNS_TUNNEL_INNOCENT;
     }
-    buffer_printf(evidence, "%zu or more distinct names under %s, %u of them long or random",
-                  suspect->count + 1, domain, suspect->encoded);
+    buffer_add_decimal(evidence, suspect->count + 1);
+    BUFFER_JOIN(evidence, " or more distinct names under ", domain, ", ");
+    buffer_add_decimal(evidence, suspect->encoded);
+    buffer_add_text(evidence, " of them long or random");
     return known ? DNS_TUNNEL_CONTINUES : DNS_TUNNEL_BEGINS;
 }
 

@@ -20,6 +20,7 @@ struct server_socket {
 };
 
 struct dns_resolver {
+    struct account account;
     ares_channel channel;
     struct timer timeout;
     LIST_HEAD(, server_socket) sockets;
@@ -77,6 +78,7 @@ static void on_socket_state(void *context, ares_socket_t fd, int readable, int w
         *server = (struct server_socket){.resolver = resolver, .fd = fd};
         watch_init(&server->reading, fd, EV_READ, on_readable, server);
         watch_init(&server->writing, fd, EV_WRITE, on_writable, server);
+        watch_charge(&server->reading, &resolver->account);
         LIST_INSERT_HEAD(&resolver->sockets, server, link);
     }
     watch_set(&server->reading, readable);

@@ -73,6 +73,7 @@ void dns_tcp_accept(struct dns_clients *clients, struct view *view, int fd,
     struct dns_tcp_client *client = NEW(struct dns_tcp_client);
     client->job = (struct dns_job){.view = view, .client = *peer};
     client->stream = stream_adopt(fd, on_wake, client);
+    stream_charge(client->stream, &view->account);
     timer_init(&client->deadline, on_deadline, client);
     timer_start(&client->deadline, IDLE_MS);
     LIST_INSERT_HEAD(&clients->connections, client, link);

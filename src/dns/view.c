@@ -8,7 +8,8 @@ enum { GUESS_LIMIT = 64 };
 void view_init(struct view *view, const struct guard *guard, const struct parent_config *parent,
                struct dns_resolver *resolver, const bool *unrecorded)
 {
-    *view = (struct view){.guard = guard, .parent = parent, .unrecorded = unrecorded};
+    *view = (struct view){
+        .guard = guard, .parent = parent, .unrecorded = unrecorded, .account.is_tenant = true};
     dns_cache_init(&view->cache, resolver);
     dns_issued_init(&view->issued);
 }

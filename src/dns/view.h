@@ -20,6 +20,7 @@ struct view {
     struct meters meters;
     grant_list grants;
     struct closing_streams closing; /* on either side of its connections */
+    struct account account;         /* for the time that they take */
     bool quarantined;
     const bool *unrecorded; /* nothing new may pass, since the record cannot be written */
     /* Whether it must give a new descriptor back, for other sandboxes' sake. The owner sets this.

@@ -48,6 +48,7 @@ void listener_start(struct listener *listener, int fd, listener_callback *accept
     *listener = (struct listener){.fd = fd, .accepted = accepted, .context = context};
     timer_init(&listener->pause, on_pause_over, listener);
     watch_init(&listener->watch, fd, EV_READ, on_readable, listener);
+    watch_charge(&listener->watch, &listener->account);
     watch_set(&listener->watch, true);
 }
 

@@ -10,6 +10,7 @@ typedef void listener_callback(void *context, int fd, const struct endpoint *pee
 struct listener {
     int fd;
     struct watch watch;
+    struct account account;
     struct timer pause;
     listener_callback *accepted;
     void *context;

@@ -1,9 +1,36 @@
 #include "io/loop.h"
 
+#include <time.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 
+enum priority { FIRST, USUAL, PRIORITIES };
+
+/* Times are in microseconds. */
+enum {
+    /* An account is modest while it uses under a quarter of the time, or for a burst of 5 ms. */
+    ACCOUNT_RATE = 4,
+    /* All that goes first may use half, so that the rest is never starved. */
+    FIRST_RATE = 2,
+    CREDIT = 20000,
+    DEBT_LIMIT = 500000,
+    /* The usual work runs for a turn, and then the loop looks whether something goes first. */
+    SHORT_TURN = 30,
+    LONG_TURNS = 32, /* times as long, unless a modest neighbour has been heard of late */
+    OF_LATE = 2000000,
+};
+
 static struct event_base *base;
+
+static struct {
+    int64_t now;               /* when a callback last began or ended */
+    enum priority running;     /* of the current callback */
+    struct account first;      /* of all that went first */
+    int64_t worked;            /* in this turn */
+    const void *busy, *modest; /* the last tenants to be served in the usual way, and first */
+    int64_t modest_at;
+} pace = {.running = USUAL};
 
 void loop_open(void)
 {
@@ -13,6 +40,7 @@ void loop_open(void)
                                       EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST);
     base = memory_checked(event_base_new_with_config(config));
     event_config_free(config);
+    event_base_priority_init(base, PRIORITIES);
 }
 
 void loop_run(void)
@@ -36,56 +64,144 @@ void loop_close(void)
     base = NULL;
 }
 
+/* Fairness */
+
+static int64_t read_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return pace.now = (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static void charge(struct account *account, int64_t debt)
+{
+    int64_t repaid_at = (account->repaid_at > pace.now ? account->repaid_at : pace.now) + debt;
+    account->repaid_at = repaid_at < pace.now + DEBT_LIMIT ? repaid_at : pace.now + DEBT_LIMIT;
+}
+
+static bool is_modest(const struct account *account)
+{
+    return account && account->repaid_at < pace.now + CREDIT;
+}
+
+static enum priority priority_of(const struct account *account)
+{
+    return is_modest(account) && is_modest(&pace.first) ? FIRST : USUAL;
+}
+
+/* Looking costs time for each descriptor that is ready, so a turn grows with their number. */
+static void end_turn_if_due(void)
+{
+    int waiting = event_base_get_num_events(base, EVENT_BASE_COUNT_ACTIVE);
+    bool contended = pace.modest != pace.busy && pace.now - pace.modest_at < OF_LATE;
+    int64_t turn = (SHORT_TURN + waiting / 2) * (int64_t)(contended ? 1 : LONG_TURNS);
+    if (waiting && pace.worked < turn)
+        return;
+    pace.worked = 0;
+    if (waiting)
+        event_base_loopcontinue(base);
+}
+
+static void run(loop_callback *callback, void *context, struct account *account, int priority)
+{
+    int64_t start = read_clock();
+    pace.running = priority == FIRST && priority_of(&pace.first) == FIRST ? FIRST : USUAL;
+    callback(context);
+    pace.running = USUAL;
+    int64_t spent = read_clock() - start;
+    if (account)
+        charge(account, ACCOUNT_RATE * spent);
+    if (account && account->is_tenant) {
+        *(priority == FIRST ? &pace.modest : &pace.busy) = account;
+        pace.modest_at = priority == FIRST ? pace.now : pace.modest_at;
+    }
+    if (priority == FIRST) {
+        charge(&pace.first, FIRST_RATE * spent);
+    } else {
+        pace.worked += spent;
+        end_turn_if_due();
+    }
+}
+
+static void release(struct event **event)
+{
+    if (*event)
+        event_free(*event);
+    *event = NULL;
+}
+
+/* Watches */
+
 static void on_watch(evutil_socket_t fd, short what, void *context)
 {
-    struct watch *watch = context;
-    watch->callback(watch->context);
+    const struct watch *watch = context;
+    int priority = event_get_priority(watch->event);
+    event_priority_set(watch->event, (int)priority_of(watch->account));
+    run(watch->callback, watch->context, watch->account, priority);
 }
 
 void watch_init(struct watch *watch, int fd, short what, loop_callback *callback, void *context)
 {
-    event_assign(&watch->event, base, fd, (short)(what | EV_PERSIST), on_watch, watch);
-    watch->callback = callback;
-    watch->context = context;
-    watch->active = false;
+    *watch = (struct watch){.callback = callback, .context = context, .fd = fd, .what = what};
 }
 
 void watch_set(struct watch *watch, bool active)
 {
-    if (active && !watch->active)
-        event_add(&watch->event, NULL);
-    else if (!active && watch->active)
-        event_del(&watch->event);
-    watch->active = active;
+    if (!active) {
+        release(&watch->event);
+    } else if (!watch->event) {
+        watch->event = memory_checked(
+            event_new(base, watch->fd, (short)(watch->what | EV_PERSIST), on_watch, watch));
+        watch_charge(watch, watch->account);
+        event_add(watch->event, NULL);
+    }
 }
+
+void watch_charge(struct watch *watch, struct account *account)
+{
+    watch->account = account;
+    if (watch->event)
+        event_priority_set(watch->event, (int)priority_of(account));
+}
+
+/* Timers */
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct timer *timer = context;
-    timer->callback(timer->context);
+    int priority = event_get_priority(timer->event);
+    release(&timer->event);
+    run(timer->callback, timer->context, NULL, priority);
 }
 
 void timer_init(struct timer *timer, loop_callback *callback, void *context)
 {
-    event_assign(&timer->event, base, -1, 0, on_timer, timer);
-    timer->callback = callback;
-    timer->context = context;
+    *timer = (struct timer){.callback = callback, .context = context};
 }
 
+static struct event *rewind_timer(struct timer *timer, enum priority priority)
+{
+    if (timer->event)
+        event_del(timer->event);
+    else
+        timer->event = memory_checked(event_new(base, -1, 0, on_timer, timer));
+    event_priority_set(timer->event, (int)priority);
+    return timer->event;
+}
+
+/* What is put off to later in the pass is the same piece of work, and keeps its priority. */
 void timer_start(struct timer *timer, unsigned milliseconds)
 {
     struct timeval delay = {milliseconds / 1000, (suseconds_t)(milliseconds % 1000) * 1000};
-    if (milliseconds) {
-        event_add(&timer->event, &delay);
-    } else {
-        event_del(&timer->event);
-        event_active(&timer->event, EV_TIMEOUT, 0);
-    }
+    if (milliseconds)
+        event_add(rewind_timer(timer, USUAL), &delay);
+    else
+        event_active(rewind_timer(timer, pace.running), EV_TIMEOUT, 0);
 }
 
 void timer_yield(struct timer *timer)
 {
-    event_add(&timer->event, &(struct timeval){0});
+    event_add(rewind_timer(timer, USUAL), &(struct timeval){0});
 }
 
 bool timer_start_towards(struct timer *timer, int64_t wall_milliseconds)
@@ -99,10 +215,10 @@ bool timer_start_towards(struct timer *timer, int64_t wall_milliseconds)
 
 bool timer_running(const struct timer *timer)
 {
-    return event_pending(&timer->event, EV_TIMEOUT, NULL);
+    return timer->event != NULL;
 }
 
 void timer_stop(struct timer *timer)
 {
-    event_del(&timer->event);
+    release(&timer->event);
 }

@@ -1,22 +1,38 @@
-/* The process's one event loop, and the two things that wait on it: descriptors and timers. */
+/*
+ * The process's one event loop, and the two things that wait on it: descriptors and timers.
+ *
+ * Callbacks run in the order in which they became due, with one exception: those of an account that
+ * has used little time go first. So a sandbox's flood delays the flood, and not its neighbours.
+ */
 #pragma once
 
 #include <event2/event.h>
-#include <event2/event_struct.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef void loop_callback(void *context);
 
-/* Both are embedded in their owner, and may be stopped or freed from any callback. */
+/* The loop's time that some watches have used. Zeroed is none. It must outlive their callbacks. */
+struct account {
+    int64_t repaid_at;
+    bool is_tenant; /* others' work is cut into short turns for its sake */
+};
+
+/*
+ * Both are embedded in their owner, and may be stopped or freed from any callback. Stop them before
+ * they are freed: each holds memory while it is set, and only then.
+ */
 struct watch {
-    struct event event;
+    struct event *event;
     loop_callback *callback;
     void *context;
-    bool active;
+    struct account *account;
+    int fd;
+    short what;
 };
 
 struct timer {
-    struct event event;
+    struct event *event;
     loop_callback *callback;
     void *context;
 };
@@ -33,6 +49,12 @@ void loop_close(void);
 /* `what` is EV_READ or EV_WRITE. Once set, the callback runs for as long as `fd` is ready. */
 void watch_init(struct watch *watch, int fd, short what, loop_callback *callback, void *context);
 void watch_set(struct watch *watch, bool active);
+void watch_charge(struct watch *watch, struct account *account);
+
+static inline bool watch_is_set(const struct watch *watch)
+{
+    return watch->event != NULL;
+}
 
 void timer_init(struct timer *timer, loop_callback *callback, void *context);
 /* Fires once, replacing any earlier setting. 0 means later in this pass of the loop. */

@@ -56,6 +56,6 @@ void outbox_send(struct outbox *outbox, const struct message *message)
     if (message->body.size)
         letter->message.body.data = memcpy(letter->body, message->body.data, message->body.size);
     TAILQ_INSERT_TAIL(&outbox->waiting, letter, link);
-    if (++outbox->count == 1 || !outbox->watch.active || message->fd >= 0)
+    if (++outbox->count == 1 || !watch_is_set(&outbox->watch) || message->fd >= 0)
         flush(outbox);
 }

@@ -40,7 +40,7 @@ static void update_watches(struct stream *stream, bool send_blocked)
 
 static bool send_is_blocked(const struct stream *stream)
 {
-    return stream->writing.active && buffer_size(&stream->output) > 0;
+    return watch_is_set(&stream->writing) && buffer_size(&stream->output) > 0;
 }
 
 void stream_fail_output(struct stream *stream, int cause)
@@ -217,6 +217,12 @@ struct stream *stream_connect(const struct endpoint *to, loop_callback *wake, vo
     return stream;
 }
 
+void stream_charge(struct stream *stream, struct account *account)
+{
+    watch_charge(&stream->reading, account);
+    watch_charge(&stream->writing, account);
+}
+
 void stream_hand_over(struct stream *stream, loop_callback *wake, void *owner)
 {
     stream->wake = wake;
@@ -306,6 +312,8 @@ void stream_close_among(struct stream *stream, enum stream_end how, struct closi
     if (closing) {
         LIST_INSERT_HEAD(&closing->list, stream, closing_link);
         closing->count++;
+    } else {
+        stream_charge(stream, NULL);
     }
     stream->wake = NULL;
     stream->direct = stream->direct_write = false;

@@ -63,6 +63,9 @@ struct stream *stream_adopt(int fd, loop_callback *wake, void *owner);
 /* Starts to connect. A failure shows as STREAM_BROKEN, like any other. */
 struct stream *stream_connect(const struct endpoint *to, loop_callback *wake, void *owner);
 
+/* Its work is on this account from now on. Closing it keeps that only `among` others. */
+void stream_charge(struct stream *stream, struct account *account);
+
 /* Hands the stream to a new owner, and wakes that one soon. */
 void stream_hand_over(struct stream *stream, loop_callback *wake, void *owner);
 void stream_wake_soon(struct stream *stream);
@@ -75,7 +78,7 @@ static inline struct slice stream_input(const struct stream *stream)
 /* Whether the peer's next bytes, or its reset, would wake the owner. */
 static inline bool stream_is_read(const struct stream *stream)
 {
-    return stream->reading.active;
+    return watch_is_set(&stream->reading);
 }
 
 void stream_consume(struct stream *stream, size_t size);

@@ -1,5 +1,6 @@
 #include "proxy/answer.h"
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "http/url.h"
 #include "rules/describe.h"
@@ -97,9 +98,11 @@ static void inform_in_text(struct buffer *out, const struct view *view)
                     view->grants.count ? "\nFor the time being, you may also reach these:\n" : "");
     describe_grants(out, &view->grants, false);
     buffer_add_text(out, "\nWhat failed last, the newest first:\n");
-    for (size_t i = 0; i < recent->count; i++)
-        buffer_printf(out, "- %.*s %.*s\n", SLICE_ARGS(buffer_slice(&recent->events[i].time)),
-                      SLICE_ARGS(buffer_slice(&recent->events[i].sentence)));
+    for (size_t i = 0; i < recent->count; i++) {
+        buffer_add_text(out, "- ");
+        clock_format_wall(out, recent->events[i].time);
+        buffer_printf(out, " %.*s\n", SLICE_ARGS(buffer_slice(&recent->events[i].sentence)));
+    }
     if (!recent->count)
         buffer_add_text(out, "(nothing)\n");
 }
@@ -115,7 +118,9 @@ static void inform_in_json(struct buffer *out, const struct view *view)
     jsonw_open(out, "recent", '[');
     for (size_t i = 0; i < recent->count; i++) {
         jsonw_open(out, NULL, '{');
-        jsonw_slice(out, "time", buffer_slice(&recent->events[i].time));
+        SCOPED_BUFFER time = {0};
+        clock_format_wall(&time, recent->events[i].time);
+        jsonw_slice(out, "time", buffer_slice(&time));
         jsonw_slice(out, "message", buffer_slice(&recent->events[i].sentence));
         jsonw_raw(out, NULL, buffer_slice(&recent->events[i].fields));
         jsonw_close(out, '}');

@@ -62,6 +62,7 @@ struct connection *connection_open(struct proxy *proxy, int fd, const struct end
     connection->id = ++last_id;
     connection->peer = *peer;
     connection->client = stream_adopt(fd, connection_wake, connection);
+    stream_charge(connection->client, &proxy->view->account);
     timer_init(&connection->deadline, on_deadline, connection);
     timer_init(&connection->pulse, take_pulse, connection);
     timer_start(&connection->pulse, PULSE_MS);

@@ -131,6 +131,7 @@ static void start_attempt(struct race *race, const struct address *address)
     *attempt = (struct attempt){.race = race, .address = *address};
     attempt->stream =
         stream_connect(&(struct endpoint){*address, race->request.port}, on_attempt, attempt);
+    stream_charge(attempt->stream, &race->view->account);
     timer_start(&race->stagger, STAGGER_MS);
     if (race->view->exceeds_share(race->view, attempt->stream->fd))
         finish(race, (struct dial_result){REASON_LIMIT, DECISION_OVER_SHARE});

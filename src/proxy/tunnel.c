@@ -67,7 +67,7 @@ static void read_source(struct flow *flow, const struct view *view, struct strea
 {
     ssize_t size = 0;
     size_t room = room_in(flow);
-    if (room && take_pipe(flow, view)) {
+    if (room && flow->in_bulk && take_pipe(flow, view)) {
         size = splice(from->fd, NULL, flow->pipe[1], NULL, room, SPLICE_F_NONBLOCK);
         int cause = errno;
         flow->piped = size > 0 ? (size_t)size : 0;
@@ -81,6 +81,7 @@ static void read_source(struct flow *flow, const struct view *view, struct strea
     if (size == 0 || (size < 0 && errno == EAGAIN))
         size = copy(from, to, room);
 
+    flow->in_bulk = size >= (flow->in_bulk ? COPY_SIZE / 4 : COPY_SIZE);
     if (size > 0 && !room)
         flow->overran = true;
     else if (size > 0)

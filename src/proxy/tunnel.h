@@ -1,5 +1,5 @@
 /*
- * Relays bytes between two plain streams inside the kernel, with splice().
+ * Relays bytes between two plain streams, and bulk inside the kernel, with splice().
  *
  * Each direction ends by itself, so half-close passes through. A direction reads only when all
  * that it read before has been taken, and holds a pipe only while bytes wait in it. A sandbox
@@ -13,10 +13,11 @@
 struct flow {
     uint64_t bytes;
     enum stream_end ended;
-    bool held;   /* the owner is still looking at the source's first bytes */
-    bool capped; /* it may carry only `cap` bytes in all, for now */
-    uint64_t cap;
+    bool in_bulk; /* its last piece was large; a small one is cheaper to copy */
+    bool held;    /* the owner is still looking at the source's first bytes */
+    bool capped;  /* it may carry only `cap` bytes in all, for now */
     bool overran; /* the source has more than that */
+    uint64_t cap;
     int pipe[2];
     size_t piped; /* the pipe is valid only while this is above 0 */
 };

@@ -13,38 +13,39 @@ static bool lists(const slice_list *list, const char *word)
 }
 
 /* A secret's scope is the one part of a policy that rules_decide() leaves to the broker. */
-static void judge_secrets(const struct policy *policy, const struct event *event,
+static void judge_secrets(const struct policy *policy, const struct occasion *occasion,
                           const struct entry *entry, struct decision *decision)
 {
     VECTOR_EACH (secret, &policy->secrets)
         if (secret->requests.count && !secret->injection.kind &&
             lists(&entry->secrets, secret->name) &&
-            secret_config_names(secret, &event->host, event->query.port) &&
-            !request_is_listed(&secret->requests, &event->intent))
+            secret_config_names(secret, &occasion->host, occasion->query.port) &&
+            !request_is_listed(&secret->requests, &occasion->intent))
             *decision = (struct decision){REASON_SECRET_SCOPE, &secret->rule};
 }
 
-static bool would_carry(const struct secret_config *secret, const struct event *event)
+static bool would_carry(const struct secret_config *secret, const struct occasion *occasion)
 {
-    return !event->query.plain_http &&
-           secret_config_names(secret, &event->host, event->query.port) &&
-           (!secret->requests.count || request_is_listed(&secret->requests, &event->intent));
+    return !occasion->query.plain_http &&
+           secret_config_names(secret, &occasion->host, occasion->query.port) &&
+           (!secret->requests.count || request_is_listed(&secret->requests, &occasion->intent));
 }
 
-static const char *compare_secrets(const struct policy *policy, struct event *event,
+static const char *compare_secrets(const struct policy *policy, struct occasion *occasion,
                                    const struct entry *entry)
 {
     VECTOR_EACH (name, &entry->secrets) {
         bool kept = false;
         VECTOR_EACH (secret, &policy->secrets)
-            kept |= slice_is(*name, secret_config_shown_name(secret)) && would_carry(secret, event);
+            kept |=
+                slice_is(*name, secret_config_shown_name(secret)) && would_carry(secret, occasion);
         if (!kept)
-            return arena_printf(&event->arena, "it would go without %.*s", SLICE_ARGS(*name));
+            return arena_printf(&occasion->arena, "it would go without %.*s", SLICE_ARGS(*name));
     }
     VECTOR_EACH (secret, &policy->secrets)
-        if (secret->injection.kind && !entry->secrets.count && event->reason == REASON_ALLOWED &&
-            would_carry(secret, event))
-            return arena_printf(&event->arena, "%s may be added to it", secret->name);
+        if (secret->injection.kind && !entry->secrets.count && occasion->reason == REASON_ALLOWED &&
+            would_carry(secret, occasion))
+            return arena_printf(&occasion->arena, "%s may be added to it", secret->name);
     return NULL;
 }
 
@@ -65,20 +66,21 @@ static void judge_findings(const struct policy *policy, const struct entry *entr
             decision->reason = BLOCKS[i].reason;
 }
 
-static const char *find_doubt(const struct subject *subject, struct event *event,
+static const char *find_doubt(const struct subject *subject, struct occasion *occasion,
                               const struct entry *entry, const struct decision *decision)
 {
-    bool was_allowed = !reason_refuses(event->reason);
-    bool is_tunnel = !event->query.request && event->query.port && was_allowed && !entry->inspect;
+    bool was_allowed = !reason_refuses(occasion->reason);
+    bool is_tunnel =
+        !occasion->query.request && occasion->query.port && was_allowed && !entry->inspect;
     if (decision->awaits_body)
         return "its body was not read";
-    if (event->reason == REASON_SECRET_SCOPE && decision_allows(decision))
+    if (occasion->reason == REASON_SECRET_SCOPE && decision_allows(decision))
         return "the record does not say which secret it asked for";
-    if (!decision->inspect || !(is_tunnel || event->query.request))
+    if (!decision->inspect || !(is_tunnel || occasion->query.request))
         return NULL;
     finding_set of_requests =
         FOUND(STATE_CHANGING_GET) | FOUND(RELAY) | FOUND(MASK_MISUSE) | FOUND(COLLUSION);
-    if (is_tunnel && !ports_contain(PORTS_WEB, event->query.port))
+    if (is_tunnel && !ports_contain(PORTS_WEB, occasion->query.port))
         return "it was a tunnel, and may not have been HTTP";
     if (is_tunnel && policy_reacts_to(subject_policy(subject), REACTION_BLOCK) & of_requests)
         return "it was a tunnel, and its requests went unseen";
@@ -87,16 +89,16 @@ static const char *find_doubt(const struct subject *subject, struct event *event
         return "a value in its query was blanked";
 
     bool is_whole = !is_tunnel && !entry->truncated && !entry->more_refs && !entry->override.size &&
-                    !slice_contains(event->request.target, SLICE("REDACTED"));
-    rule_list judges =
-        is_whole ? (rule_list){0}
-                 : rules_judging(subject->rules, &event->host, event->query.port, &event->arena);
+                    !slice_contains(occasion->request.target, SLICE("REDACTED"));
+    rule_list judges = is_whole ? (rule_list){0}
+                                : rules_judging(subject->rules, &occasion->host,
+                                                occasion->query.port, &occasion->arena);
     VECTOR_EACH (rule, &judges) {
         const struct request_limits *limits = (*rule)->limits;
         if (!limits || (!(*rule)->deny && decision->rule && !decision->rule->limits))
             continue;
         const char *doubt = is_tunnel ? "it was a tunnel, and its requests went unseen"
-                                      : event_doubt(entry, limits);
+                                      : occasion_doubt(entry, limits);
         if (doubt)
             return doubt;
     }
@@ -106,22 +108,22 @@ static const char *find_doubt(const struct subject *subject, struct event *event
 /* Use */
 
 /* A rule that limits requests is used only by a request, and a look-up uses no allow rule. */
-static void note_use(struct replay *replay, struct event *event, const struct decision *decision,
-                     bool doubted)
+static void note_use(struct replay *replay, struct occasion *occasion,
+                     const struct decision *decision, bool doubted)
 {
     const struct policy *policy = subject_policy(replay->subject);
     if (!replay->used)
         replay->used = arena_zeroed(&replay->arena, policy->rules.count + 1);
     rule_list users = {(const struct rule **)&decision->rule, decision->rule != NULL};
     if (doubted)
-        users =
-            rules_judging(replay->subject->rules, &event->host, event->query.port, &event->arena);
+        users = rules_judging(replay->subject->rules, &occasion->host, occasion->query.port,
+                              &occasion->arena);
     VECTOR_EACH (user, &users) {
         const struct rule *rule = *user;
         size_t index = ((uintptr_t)rule - (uintptr_t)policy->rules.items) / sizeof *rule;
-        bool counts = rule->deny || doubted || event->query.record_type ||
-                      (decision_allows(decision) && event->query.port &&
-                       (event->query.request || !rule->limits));
+        bool counts = rule->deny || doubted || occasion->query.record_type ||
+                      (decision_allows(decision) && occasion->query.port &&
+                       (occasion->query.request || !rule->limits));
         if (counts && index < policy->rules.count)
             replay->used[index] = true;
     }
@@ -145,24 +147,24 @@ rule_list replay_unused(struct replay *replay)
 
 /* Groups */
 
-static void describe(struct buffer *out, const struct event *event, const struct entry *entry)
+static void describe(struct buffer *out, const struct occasion *occasion, const struct entry *entry)
 {
-    if (!event->query.port)
+    if (!occasion->query.port)
         buffer_printf(out, "DNS %.*s ", SLICE_ARGS(entry->qtype));
-    if (event->query.request) {
+    if (occasion->query.request) {
         buffer_add(out, slice_head(entry->method, SHOWN_PATH_LIMIT));
         buffer_add_byte(out, ' ');
     }
-    host_format(out, &event->host, event->query.port);
-    if (event->query.request)
+    host_format(out, &occasion->host, occasion->query.port);
+    if (occasion->query.request)
         buffer_add(out, slice_head(entry->path, SHOWN_PATH_LIMIT));
 }
 
-static void add_to_group(struct replay *replay, const struct event *event,
+static void add_to_group(struct replay *replay, const struct occasion *occasion,
                          const struct entry *entry, struct replayed fate)
 {
     SCOPED_BUFFER key = {0};
-    describe(&key, event, entry);
+    describe(&key, occasion, entry);
     size_t traffic_size = buffer_size(&key);
     buffer_add_byte(&key, (char)fate.outcome);
     buffer_add_text(&key, fate.why);
@@ -188,28 +190,29 @@ void replay_entry(void *context, const struct entry *entry)
 {
     struct replay *replay = context;
     const struct policy *policy = subject_policy(replay->subject);
-    SCOPED_EVENT event = {0};
-    if (!event_read(&event, entry)) {
-        if (event.reason == REASON_COUNT && event.host.text[0] && !slice_is(entry->type, "close")) {
-            event.query.port = (uint16_t)entry->port;
+    SCOPED_EVENT occasion = {0};
+    if (!occasion_read(&occasion, entry)) {
+        if (occasion.reason == REASON_COUNT && occasion.host.text[0] &&
+            !slice_is(entry->type, "close")) {
+            occasion.query.port = (uint16_t)entry->port;
             replay->counts[OUTCOME_UNJUDGED] += entry->count;
-            add_to_group(replay, &event, entry,
+            add_to_group(replay, &occasion, entry,
                          (struct replayed){OUTCOME_UNJUDGED,
                                            .why = "this version does not know its reason",
                                            .rule = "default"});
         }
         return;
     }
-    struct decision decision = event_decide(&event, replay->subject);
-    const char *doubt = find_doubt(replay->subject, &event, entry, &decision);
-    note_use(replay, &event, &decision, doubt != NULL);
-    if (decision_allows(&decision) && event.query.request)
-        judge_secrets(policy, &event, entry, &decision);
+    struct decision decision = occasion_decide(&occasion, replay->subject);
+    const char *doubt = find_doubt(replay->subject, &occasion, entry, &decision);
+    note_use(replay, &occasion, &decision, doubt != NULL);
+    if (decision_allows(&decision) && occasion.query.request)
+        judge_secrets(policy, &occasion, entry, &decision);
     if (decision_allows(&decision))
         judge_findings(policy, entry, &decision);
-    bool allowed = decision_allows(&decision), was_allowed = !reason_refuses(event.reason);
+    bool allowed = decision_allows(&decision), was_allowed = !reason_refuses(occasion.reason);
     const char *change =
-        allowed && event.query.request ? compare_secrets(policy, &event, entry) : NULL;
+        allowed && occasion.query.request ? compare_secrets(policy, &occasion, entry) : NULL;
 
     struct replayed fate = {OUTCOME_SAME, .why = reason_facts(decision.reason)->word,
                             .rule = decision_rule_label(&decision)};
@@ -221,7 +224,7 @@ void replay_entry(void *context, const struct entry *entry)
         fate = (struct replayed){OUTCOME_OTHER_SECRETS, .why = change, .rule = fate.rule};
     replay->counts[fate.outcome] += entry->count;
     if (fate.outcome != OUTCOME_SAME)
-        add_to_group(replay, &event, entry, fate);
+        add_to_group(replay, &occasion, entry, fate);
 }
 
 void replay_free(struct replay *replay)

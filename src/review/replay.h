@@ -1,7 +1,7 @@
 /* Puts recorded traffic to another policy. */
 #pragma once
 
-#include "review/event.h"
+#include "review/occasion.h"
 
 enum outcome {
     OUTCOME_REFUSED,

@@ -55,14 +55,14 @@ static void add_path(struct buffer *out, struct slice path)
     }
 }
 
-static void leave_out(struct suggestion *suggestion, const struct event *event,
+static void leave_out(struct suggestion *suggestion, const struct occasion *occasion,
                       const struct entry *entry, struct slice why)
 {
     enum { SHOWN = 100 };
     SCOPED_BUFFER authority = {0};
     SCOPED_BUFFER line = {0};
     struct arena *arena = &suggestion->arena;
-    host_format(&authority, &event->host, (uint16_t)entry->port);
+    host_format(&authority, &occasion->host, (uint16_t)entry->port);
     buffer_printf(&line, "%.*s%s%s", SLICE_ARGS(slice_head(entry->method, SHOWN)),
                   entry->method.size ? " " : "", buffer_text(&authority));
     add_path(&line, slice_head(entry->path, SHOWN));
@@ -75,9 +75,9 @@ static void leave_out(struct suggestion *suggestion, const struct event *event,
         return;
     }
     const char *query =
-        event->query.request
+        occasion->query.request
             ? arena_printf(arena, "%.*s https://%s%.*s", SLICE_ARGS(entry->method),
-                           buffer_text(&authority), SLICE_ARGS(event->request.target))
+                           buffer_text(&authority), SLICE_ARGS(occasion->request.target))
             : NULL;
     *VECTOR_ADD(arena, &suggestion->left_out) =
         (struct omission){arena_text(arena, buffer_slice(&line)), query};
@@ -91,13 +91,14 @@ static bool is_due_to_base(struct suggestion *suggestion, const struct entry *en
     return table_get(&suggestion->base_labels, entry->rule) != NULL;
 }
 
-static struct destination *destination_of(struct suggestion *suggestion, const struct event *event)
+static struct destination *destination_of(struct suggestion *suggestion,
+                                          const struct occasion *occasion)
 {
     SCOPED_BUFFER key = {0};
     struct arena *arena = &suggestion->arena;
-    bool is_loopback = host_names_loopback(&event->host);
-    const char *host = is_loopback ? "localhost" : event->host.text;
-    buffer_add_number(&key, event->query.port, 2);
+    bool is_loopback = host_names_loopback(&occasion->host);
+    const char *host = is_loopback ? "localhost" : occasion->host.text;
+    buffer_add_number(&key, occasion->query.port, 2);
     buffer_add_text(&key, host);
     struct destination *destination = table_get(&suggestion->by_key, buffer_slice(&key));
     suggestion->overflowed |= !destination && suggestion->destinations.count == DESTINATION_LIMIT;
@@ -105,16 +106,16 @@ static struct destination *destination_of(struct suggestion *suggestion, const s
         return destination;
     destination = *VECTOR_ADD(arena, &suggestion->destinations) =
         ARENA_NEW(arena, struct destination);
-    *destination = (struct destination){arena_text(arena, slice_of(host)), event->query.port,
+    *destination = (struct destination){arena_text(arena, slice_of(host)), occasion->query.port,
                                         suggestion->without_presets ? 0 : UINT32_MAX,
-                                        .is_address = event->host.is_address || is_loopback};
+                                        .is_address = occasion->host.is_address || is_loopback};
     table_put(&suggestion->by_key, arena_copy(arena, buffer_slice(&key)), destination);
     return destination;
 }
 
 /* A preset that limits requests cannot be known to fit a tunnel. */
 static void try_presets(struct suggestion *suggestion, struct destination *destination,
-                        const struct event *event)
+                        const struct occasion *occasion)
 {
     if (!suggestion->presets.count)
         compile_presets(suggestion);
@@ -122,9 +123,9 @@ static void try_presets(struct suggestion *suggestion, struct destination *desti
     for (size_t i = 0; i < suggestion->presets.count; i++) {
         if (!(destination->presets & 1U << i) || !suggestion->presets.items[i])
             continue;
-        struct decision decision =
-            event_decide(event, &(struct subject){suggestion->presets.items[i], suggestion->guard});
-        if (decision_allows(&decision) && (event->query.request || !decision.rule->limits))
+        struct decision decision = occasion_decide(
+            occasion, &(struct subject){suggestion->presets.items[i], suggestion->guard});
+        if (decision_allows(&decision) && (occasion->query.request || !decision.rule->limits))
             fitting |= 1U << i;
     }
     destination->presets = fitting;
@@ -180,11 +181,11 @@ static bool add_git(struct arena *arena, struct destination *destination, const 
 }
 
 static void add_request(struct arena *arena, struct destination *destination,
-                        const struct event *event, const struct entry *entry)
+                        const struct occasion *occasion, const struct entry *entry)
 {
     static const struct request_limits READ = {.read_only = true};
-    const struct intent *intent = &event->intent;
-    struct slice path = url_path(event->request.target);
+    const struct intent *intent = &occasion->intent;
+    struct slice path = url_path(occasion->request.target);
     VECTOR_EACH (secret, &entry->secrets)
         if (is_variable_name(*secret))
             add_once(arena, &destination->secrets, *secret, LIST_LIMIT);
@@ -213,37 +214,38 @@ static void add_request(struct arena *arena, struct destination *destination,
 void suggest_entry(void *context, const struct entry *entry)
 {
     struct suggestion *suggestion = context;
-    SCOPED_EVENT event = {0};
-    bool is_event = event_read(&event, entry), was_refused = slice_is(entry->verdict, "deny");
-    if (entry->findings.count && !entry->noise && event.host.text[0])
-        leave_out(suggestion, &event, entry, entry->findings.items[0]);
-    if (!is_event || (entry->findings.count && !entry->noise))
+    SCOPED_EVENT occasion = {0};
+    bool is_occasion = occasion_read(&occasion, entry),
+         was_refused = slice_is(entry->verdict, "deny");
+    if (entry->findings.count && !entry->noise && occasion.host.text[0])
+        leave_out(suggestion, &occasion, entry, entry->findings.items[0]);
+    if (!is_occasion || (entry->findings.count && !entry->noise))
         return;
-    if (was_refused && (!suggestion->with_denied || event.reason == REASON_DENIED ||
-                        event.reason > REASON_UNLISTED_REF)) {
-        if (event.query.port)
-            leave_out(suggestion, &event, entry, entry->reason);
+    if (was_refused && (!suggestion->with_denied || occasion.reason == REASON_DENIED ||
+                        occasion.reason > REASON_UNLISTED_REF)) {
+        if (occasion.query.port)
+            leave_out(suggestion, &occasion, entry, entry->reason);
         return;
     }
     /* A look-up is followed by a connection, and an inspected connection by its requests. */
-    if ((!event.query.port && !event.query.record_type) ||
-        (entry->inspect && !event.query.request) ||
+    if ((!occasion.query.port && !occasion.query.record_type) ||
+        (entry->inspect && !occasion.query.request) ||
         (!was_refused && is_due_to_base(suggestion, entry)))
         return;
 
-    struct destination *destination = destination_of(suggestion, &event);
+    struct destination *destination = destination_of(suggestion, &occasion);
     if (!destination)
         return;
     if (destination->presets)
-        try_presets(suggestion, destination, &event);
-    destination->serves |= event.query.record_type;
-    const struct address *address = event.query.address;
+        try_presets(suggestion, destination, &occasion);
+    destination->serves |= occasion.query.record_type;
+    const struct address *address = occasion.query.address;
     if (address && !destination->is_address &&
         guard_classify(suggestion->guard, address) == ADDRESS_PRIVATE &&
         destination->private.count < LIST_LIMIT && !address_listed(&destination->private, address))
         *VECTOR_ADD(&suggestion->arena, &destination->private) = *address;
-    if (event.query.request)
-        add_request(&suggestion->arena, destination, &event, entry);
-    else if (event.query.port)
+    if (occasion.query.request)
+        add_request(&suggestion->arena, destination, &occasion, entry);
+    else if (occasion.query.port)
         destination->tunnelled = true;
 }

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "review/event.h"
+#include "review/occasion.h"
 #include "review/outline.h"
 
 /* The requests of one method, or the reads. */

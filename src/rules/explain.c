@@ -10,8 +10,7 @@ void explain_detail(struct buffer *out, const struct decision *decision, const c
     bool has_objection =
         reason_refuses(decision->reason) && (decision->why || decision->culprit.size);
     if (detail || !has_objection) {
-        buffer_printf(out, "%s%s%s", detail ? detail : "", detail && decision->evidence ? "; " : "",
-                      decision->evidence ? decision->evidence : "");
+        BUFFER_JOIN(out, detail, detail && decision->evidence ? "; " : "", decision->evidence);
         return;
     }
     buffer_add_text(out, decision->why);
@@ -66,16 +65,16 @@ void explain_verdict(struct buffer *out, const struct query *query, const struct
     add_subject(out, query);
     if (query->host && query->address && !query->host->is_address && !query->request)
         buffer_printf(out, " at %s", address_format(query->address).text);
-    buffer_printf(out, ": %s", facts->text);
+    BUFFER_JOIN(out, ": ", facts->text);
     if (buffer_size(&particulars))
         buffer_printf(out, ": %s", buffer_text(&particulars));
     if (reason_refuses(decision->reason) || decision_allows(decision))
-        buffer_printf(out, " (%s, rule %s)", facts->word, decision_rule_label(decision));
+        BUFFER_JOIN(out, " (", facts->word, ", rule ", decision_rule_label(decision), ")");
     else
         buffer_printf(out, " (%s)", facts->word);
     if (buffer_size(&remedy))
-        buffer_printf(out, "; to allow it, %s%s", decision->reason == REASON_DENIED ? "" : "add ",
-                      buffer_text(&remedy));
+        BUFFER_JOIN(out, "; to allow it, ", decision->reason == REASON_DENIED ? "" : "add ",
+                    buffer_text(&remedy));
     if (explain_hint(decision))
         buffer_printf(out, "; hint: %s", explain_hint(decision));
 }

@@ -15,6 +15,7 @@ struct entrance {
     enum socket_role role;
     uint16_t published_port;
     int fd;
+    struct account account;
     union {
         struct listener listener;
         struct watch watch;
@@ -111,6 +112,7 @@ void entrance_open(struct worker *worker, uint32_t sandbox, enum socket_role rol
         listener_start(&entrance->listener, fd, on_accepted, entrance);
     } else {
         watch_init(&entrance->watch, fd, EV_READ, on_readable, entrance);
+        watch_charge(&entrance->watch, &entrance->account);
         watch_set(&entrance->watch, true);
     }
 }

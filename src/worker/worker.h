@@ -65,6 +65,7 @@ struct worker {
     unsigned index;
     int link, spare; /* the second is closed to make room for one that comes by the first */
     struct watch link_watch;
+    struct account link_account;
     int descriptor_limit;
     struct interfaces interfaces;
     struct audit *audit;

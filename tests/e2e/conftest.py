@@ -34,7 +34,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def signals():
-    """A test that hangs fails. And a background job's ignored SIGINT is not passed down."""
+    """A test that hangs fails. And what a background job ignores is not passed down."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test took over three minutes"))
     signal.alarm(180)

@@ -265,7 +265,8 @@ def test_the_command_cannot_grant_itself_anything(gate):
     itself = f"{gate.binary} grant run a.test --for 1m -c {gate.config()}"
     hidden = gate.run(f"{itself}; curl -s a.test")
     exposed = gate.run(f"{itself} --control run.sock; curl -s a.test", "--control run.sock")
-    assert "cannot reach a gateway" in hidden.stderr and "takes no orders" in exposed.stderr
+    assert "cannot reach a gateway" in hidden.stderr
+    assert "cannot reach a gateway at run.sock" in exposed.stderr
     assert hidden.stdout == exposed.stdout == ""
 
 

@@ -48,11 +48,20 @@ def test_the_last_good_value_serves_while_a_file_is_broken(gate, origin):
 
 
 def test_a_command_cannot_have_a_hidden_file_sent_by_moving_a_link(gate, origin):
-    gate.write("../.vault-token", "hidden-from-the-command")
-    (gate.work / "token").symlink_to(gate.write("../keys/token", TOKEN))
-    script = f"ln -sf ~/.vault-token token; sleep 0.1; {SEND}"
+    """The command cannot move the link. If it had, as the origin does here, it would not count."""
+    hidden, link = gate.write("../.vault-token", "hidden-from-the-command"), gate.work / "token"
+    link.symlink_to(gate.write("../keys/token", TOKEN))
+
+    def move(request):
+        link.unlink()
+        link.symlink_to(hidden)
+        request.reply(b"")
+
+    origin.handlers["/move"] = move
+    script = f"ln -sf ~/.vault-token token || {SEND}move; sleep 0.1; {SEND}"
     done = gate.run(script, policy=policy_for({"file": "token"}))
-    assert origin.requests[0].headers["x-api-key"] == TOKEN and "another folder" in done.stderr
+    assert [request.headers["x-api-key"] for request in origin.requests] == [TOKEN, TOKEN]
+    assert "another folder" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@
 #include "review/inquiry.h"
 
 /* Zeroed is ready. It must not move, and borrows from the entry. */
-struct event {
+struct occasion {
     struct arena arena;
     struct host host;
     struct address address;
@@ -15,17 +15,17 @@ struct event {
     enum reason reason; /* REASON_COUNT for one that this version does not know */
 };
 
-#define SCOPED_EVENT __attribute__((cleanup(event_free))) struct event
+#define SCOPED_EVENT __attribute__((cleanup(occasion_free))) struct occasion
 
 /*
  * False unless the entry is a look-up, a connection or a request that a policy had the say on.
  * Even then, `host` is set if it has one.
  */
-bool event_read(struct event *event, const struct entry *entry);
-void event_free(struct event *event);
+bool occasion_read(struct occasion *occasion, const struct entry *entry);
+void occasion_free(struct occasion *occasion);
 
 /* As the gateway would decide it, with the address that the name would have. */
-struct decision event_decide(const struct event *event, const struct subject *subject);
+struct decision occasion_decide(const struct occasion *occasion, const struct subject *subject);
 
 /* Whether the record has lost something of the request that the rule may turn on. */
-const char *event_doubt(const struct entry *entry, const struct request_limits *limits);
+const char *occasion_doubt(const struct entry *entry, const struct request_limits *limits);

@@ -1,4 +1,4 @@
-#include "review/event.h"
+#include "review/occasion.h"
 
 static enum reason reason_named(struct slice word)
 {
@@ -17,9 +17,9 @@ static bool is_up_to_rules(enum reason reason)
 }
 
 /* What a rule read from the body is in the record. What none read is not. */
-static void restore_body(struct event *event, const struct entry *entry)
+static void restore_body(struct occasion *occasion, const struct entry *entry)
 {
-    struct intent *intent = &event->intent;
+    struct intent *intent = &occasion->intent;
     bool pushes = slice_is(entry->git, "push"), fetches = slice_is(entry->git, "fetch");
     intent->git.refs = entry->refs;
     if (intent->git.endpoint == GIT_LFS_BATCH && (pushes || fetches))
@@ -27,15 +27,16 @@ static void restore_body(struct event *event, const struct entry *entry)
     for (enum graphql_operation one = GRAPHQL_QUERY; one <= GRAPHQL_MUTATION; one++)
         if (slice_is(entry->graphql, graphql_operation_name(one)))
             intent->graphql = one;
-    intent->body_problem = event->reason == REASON_UNREADABLE_BODY ? "it could not be read" : NULL;
+    intent->body_problem =
+        occasion->reason == REASON_UNREADABLE_BODY ? "it could not be read" : NULL;
     intent->body_read = intent->body_problem || entry->refs.count || entry->graphql.size ||
                         fetches || (pushes && intent->git.endpoint == GIT_LFS_BATCH);
 }
 
-static void restore_request(struct event *event, const struct entry *entry)
+static void restore_request(struct occasion *occasion, const struct entry *entry)
 {
-    struct arena *arena = &event->arena;
-    struct http_message *request = &event->request;
+    struct arena *arena = &occasion->arena;
+    struct http_message *request = &occasion->request;
     *request = (struct http_message){.method = entry->method,
                                      .target = entry->path,
                                      .version = HTTP_1_1,
@@ -51,54 +52,54 @@ static void restore_request(struct event *event, const struct entry *entry)
     /* Only its name is known. One in the query is there already. */
     if (slice_starts_with(entry->override, "x-"))
         http_add(arena, &request->fields, entry->override, entry->method);
-    event->intent = intent_of(arena, request);
-    restore_body(event, entry);
-    event->query.request = &event->intent;
+    occasion->intent = intent_of(arena, request);
+    restore_body(occasion, entry);
+    occasion->query.request = &occasion->intent;
 }
 
-bool event_read(struct event *event, const struct entry *entry)
+bool occasion_read(struct occasion *occasion, const struct entry *entry)
 {
     bool looks_up = slice_is(entry->type, "dns"), requests = slice_is(entry->type, "request");
-    event->reason = reason_named(entry->reason);
-    if (host_parse(entry->host, &event->host)) {
-        event->host.text[0] = '\0';
+    occasion->reason = reason_named(entry->reason);
+    if (host_parse(entry->host, &occasion->host)) {
+        occasion->host.text[0] = '\0';
         return false;
     }
     if (!(looks_up || requests || slice_is(entry->type, "connection")) ||
-        !is_up_to_rules(event->reason) || slice_is(entry->via, "publish") ||
-        host_is_gateway(&event->host) || (!looks_up && !entry->port) ||
+        !is_up_to_rules(occasion->reason) || slice_is(entry->via, "publish") ||
+        host_is_gateway(&occasion->host) || (!looks_up && !entry->port) ||
         (requests && (!entry->method.size || !entry->path.size)))
         return false;
 
-    event->query = (struct query){&event->host, looks_up ? 0 : (uint16_t)entry->port};
-    event->query.record_type = slice_is(entry->qtype, "TXT")   ? SERVES_TXT
-                               : slice_is(entry->qtype, "SRV") ? SERVES_SRV
-                                                               : 0;
-    event->query.plain_http = requests && (slice_is(entry->via, "http") || entry->port == 80);
-    if (!event->host.is_address && entry->address.size &&
-        address_parse(entry->address, &event->address) &&
-        !range_contains(&GUARD_STAND_IN_RANGE, &event->address))
-        event->query.address = &event->address;
+    occasion->query = (struct query){&occasion->host, looks_up ? 0 : (uint16_t)entry->port};
+    occasion->query.record_type = slice_is(entry->qtype, "TXT")   ? SERVES_TXT
+                                  : slice_is(entry->qtype, "SRV") ? SERVES_SRV
+                                                                  : 0;
+    occasion->query.plain_http = requests && (slice_is(entry->via, "http") || entry->port == 80);
+    if (!occasion->host.is_address && entry->address.size &&
+        address_parse(entry->address, &occasion->address) &&
+        !range_contains(&GUARD_STAND_IN_RANGE, &occasion->address))
+        occasion->query.address = &occasion->address;
     if (requests)
-        restore_request(event, entry);
+        restore_request(occasion, entry);
     return true;
 }
 
-void event_free(struct event *event)
+void occasion_free(struct occasion *occasion)
 {
-    arena_free(&event->arena);
+    arena_free(&occasion->arena);
 }
 
-struct decision event_decide(const struct event *event, const struct subject *subject)
+struct decision occasion_decide(const struct occasion *occasion, const struct subject *subject)
 {
-    struct query query = event->query;
-    const address_list *fixed = rules_fixed_addresses(subject->rules, &event->host);
+    struct query query = occasion->query;
+    const address_list *fixed = rules_fixed_addresses(subject->rules, &occasion->host);
     if (fixed)
         query.address = fixed->items;
     return rules_decide(subject->rules, subject->guard, &query);
 }
 
-const char *event_doubt(const struct entry *entry, const struct request_limits *limits)
+const char *occasion_doubt(const struct entry *entry, const struct request_limits *limits)
 {
     bool lists = limits->requests.count || limits->fetch.count || limits->push.count;
     if (entry->truncated)
