@@ -21,7 +21,8 @@ bool slice_equal_caseless(struct slice a, struct slice b)
 bool slice_among(struct slice slice, const char *const *words)
 {
     for (; *words; words++)
-        if (slice_is_caseless(slice, *words))
+        if ((!slice.size || ascii_lower(slice.data[0]) == ascii_lower(**words)) &&
+            slice_is_caseless(slice, *words))
             return true;
     return false;
 }

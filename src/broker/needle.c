@@ -209,6 +209,10 @@ static enum parse match(struct matcher *matcher)
 enum parse needle_match(const struct needle *needle, struct slice text, bool last, size_t *size,
                         struct buffer *out)
 {
+    /* Most tries end here: the second byte is not the needle's, and is no disguise for it. */
+    if (text.size > 1 && needle->symbols.size > 1 && ascii_is_alphanumeric(text.data[0]) &&
+        ascii_is_alphanumeric(text.data[1]) && text.data[1] != needle->symbols.data[1])
+        return PARSE_BAD;
     struct matcher matcher = {needle, text, last};
     enum parse matched = match(&matcher);
     unsigned present = (slice_has(needle->symbols, '%') ? LITERAL_PERCENT : 0U) |

@@ -35,7 +35,8 @@ struct search {
     struct arena arena;
     VECTOR(struct needle) all;
     struct needle *by_first[UINT8_MAX + 1];
-    size_t stride; /* 0 if some needle is too short to sample for */
+    size_t shortest; /* of the needles, in symbols */
+    size_t stride;   /* 0 if some needle is too short to sample for */
     uint8_t roles[UINT8_MAX + 1];
     uint8_t samples[(1 << SAMPLE_BITS) / 8];
 };
@@ -181,11 +182,13 @@ static struct search *prepare_search(const struct needles *needles)
     VECTOR_EACH (value, &needles->values)
         add_spellings(search, value);
 
-    search->stride = LONGEST_STRIDE;
+    search->shortest = SIZE_MAX;
     VECTOR_EACH (needle, &search->all)
-        if (needle->symbols.size < search->stride + SAMPLE_SIZE)
-            search->stride =
-                needle->symbols.size < SAMPLE_SIZE ? 0 : needle->symbols.size - SAMPLE_SIZE + 1;
+        if (needle->symbols.size < search->shortest)
+            search->shortest = needle->symbols.size;
+    search->stride = search->shortest < SAMPLE_SIZE ? 0 : search->shortest - SAMPLE_SIZE + 1;
+    if (search->stride > LONGEST_STRIDE)
+        search->stride = LONGEST_STRIDE;
     give_role(search, SLICE("%\\\r\n"), DISGUISE);
     /* Escapes need only some of these. With all, base64 text takes one predictable path. */
     for (unsigned value = 0; value < 64; value++)
@@ -299,6 +302,8 @@ struct find needles_find(struct needles *needles, struct slice text, bool last,
     if (!needles->search)
         needles->search = prepare_search(needles);
     const struct search *search = needles->search;
+    if (last && text.size < search->shortest)
+        return (struct find){text.size};
     for (size_t at = 0; at < text.size;) {
         for (size_t end = skip_ahead(search, text, &at); at < end; at++) {
             char c = text.data[at];

@@ -106,8 +106,9 @@ http_fields http2_request_block(struct arena *arena, const struct http_message *
 http_fields http2_response_block(struct arena *arena, const struct http_message *response)
 {
     http_fields block = {0};
-    http_add(arena, &block, SLICE(":status"),
-             slice_of(arena_printf(arena, "%u", response->status)));
+    SCOPED_BUFFER status = {0};
+    buffer_add_decimal(&status, response->status);
+    http_add(arena, &block, SLICE(":status"), arena_copy(arena, buffer_slice(&status)));
     /* Some servers give these a length. HTTP/1.1 clients ignore it, and HTTP/2 clients fail. */
     bool may_have_length = response->status >= 200 && response->status != 204;
     VECTOR_EACH (field, &response->fields)

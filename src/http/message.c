@@ -17,9 +17,10 @@ struct slice http_get(const http_fields *fields, const char *name)
 
 size_t http_count(const http_fields *fields, const char *name)
 {
+    struct slice wanted = slice_of(name);
     size_t count = 0;
     VECTOR_EACH (field, fields)
-        count += slice_is_caseless(field->name, name);
+        count += field->name.size == wanted.size && slice_equal_caseless(field->name, wanted);
     return count;
 }
 

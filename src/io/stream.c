@@ -258,6 +258,19 @@ void stream_write(struct stream *stream, struct slice bytes)
     }
 }
 
+void stream_send(struct stream *stream, struct slice bytes)
+{
+    bool can_go = !stream->tls && !stream->connecting && !stream->output_failed &&
+                  !stream->output_end && stream_flushed(stream);
+    ssize_t sent =
+        can_go && bytes.size ? send(stream->fd, bytes.data, bytes.size, MSG_NOSIGNAL) : 0;
+    if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+        stream_fail_output(stream, errno);
+        stream_wake_soon(stream);
+    }
+    stream_write(stream, slice_skip(bytes, sent > 0 ? (size_t)sent : 0));
+}
+
 bool stream_full(const struct stream *stream)
 {
     return buffer_size(&stream->output) + buffer_size(&stream->unencrypted) >= STREAM_OUTPUT_LIMIT;

@@ -83,6 +83,8 @@ static inline bool stream_is_read(const struct stream *stream)
 
 void stream_consume(struct stream *stream, size_t size);
 void stream_write(struct stream *stream, struct slice bytes);
+/* The same for bytes that no others will join: they go at once if they can. */
+void stream_send(struct stream *stream, struct slice bytes);
 
 /* Whether the owner should stop writing. It is woken when there is room again. */
 bool stream_full(const struct stream *stream);

@@ -65,12 +65,11 @@ static void fail(struct stream *stream)
 /* Returns whether more may come. */
 static bool read_record(struct stream *stream)
 {
-    char *room = buffer_reserve(&stream->input, SSL3_RT_MAX_PLAIN_LENGTH);
-    size_t size = 0;
-    int result = SSL_read_ex(stream->tls, room, SSL3_RT_MAX_PLAIN_LENGTH, &size);
+    size_t room = arriving.size + (size_t)SSL_pending(stream->tls) + 1, size = 0;
+    int result = SSL_read_ex(stream->tls, buffer_reserve(&stream->input, room), room, &size);
     buffer_commit(&stream->input, result == 1 ? size : 0);
     if (result == 1)
-        return arriving.size > 0;
+        return arriving.size > 0 || SSL_pending(stream->tls) > 0;
 
     int cause = SSL_get_error(stream->tls, result);
     if (cause == SSL_ERROR_ZERO_RETURN)
@@ -84,8 +83,10 @@ void stream_tls_decrypt(struct stream *stream, struct slice wire)
 {
     arriving = wire;
     ERR_clear_error();
-    /* One allocation for all the records that are here. */
-    buffer_reserve(&stream->input, wire.size + SSL3_RT_MAX_PLAIN_LENGTH);
+    /* One allocation for all the records that are here, and in bulk for one that began earlier. */
+    buffer_reserve(&stream->input,
+                   wire.size +
+                       (wire.size > SSL3_RT_MAX_PLAIN_LENGTH ? SSL3_RT_MAX_PLAIN_LENGTH : 1));
     while (read_record(stream))
         continue;
     arriving = (struct slice){0};

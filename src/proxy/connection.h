@@ -50,10 +50,11 @@ struct connection {
     struct address address; /* that the gateway dialed, or refused to */
     struct decision decision;
     struct question question;
-    bool counted;              /* against the sandbox's limit on connections */
-    const struct quota *quota; /* and against this one */
+    const struct quota *quota; /* that it counts against, as well as the sandbox's */
+    bool counted;              /* against those limits on connections */
     bool is_request;           /* its tunnel has been counted as one */
     bool recorded;             /* as allowed, so a record of its close must follow */
+    bool has_served;           /* a request */
 
     struct dial *dial;
     struct stream *origin;
@@ -62,7 +63,6 @@ struct connection {
     struct certificate_wait certificate;
     struct http_server *http;
     LIST_HEAD(, exchange) exchanges;
-    bool has_served;
     uint64_t bytes_out, bytes_in; /* of HTTP bodies */
 };
 

@@ -90,7 +90,7 @@ static void read_socks_greeting(struct connection *connection)
                      "the greeting is not SOCKS5, or offers no method that is served");
     } else {
         consume_to(connection, input);
-        stream_write(connection->client, slice_make(choice, sizeof choice));
+        stream_send(connection->client, slice_make(choice, sizeof choice));
         connection_continue(connection,
                             method == SOCKS_PASSWORD ? read_socks_password : read_socks_request);
     }

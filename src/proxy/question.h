@@ -10,9 +10,9 @@ struct question {
     LIST_ENTRY(question) link;
     struct proxy *proxy; /* while it is open */
     const struct host *host;
-    uint16_t port;
     struct timer timeout;
     void (*resume)(struct question *question); /* to decide again */
+    uint16_t port;
     bool refused;
 };
 

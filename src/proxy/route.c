@@ -51,7 +51,7 @@ static void welcome(struct connection *connection)
         buffer_add(&answer, SLICE("HTTP/1.1 200 Connection established\r\n\r\n"));
     else if (connection->dialect == DIALECT_SOCKS)
         socks_write_reply(&answer, SOCKS_SUCCEEDED);
-    stream_write(connection->client, buffer_slice(&answer));
+    stream_send(connection->client, buffer_slice(&answer));
     connection->dialect = DIALECT_NONE;
 }
 

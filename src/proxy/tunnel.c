@@ -52,7 +52,7 @@ static ssize_t copy(struct stream *from, struct stream *to, size_t room)
     static char bytes[COPY_SIZE];
     ssize_t size = recv(from->fd, bytes, room && room < sizeof bytes ? room : sizeof bytes, 0);
     if (size > 0 && room)
-        stream_write(to, slice_make(bytes, (size_t)size));
+        stream_send(to, slice_make(bytes, (size_t)size));
     return size;
 }
 
@@ -104,7 +104,7 @@ static void move(struct flow *flow, const struct view *view, struct stream *from
     if (flow->overran)
         return;
     if (early.size) {
-        stream_write(to, early);
+        stream_send(to, early);
         flow->bytes += early.size;
         stream_consume(from, early.size);
     }
