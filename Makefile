@@ -128,9 +128,13 @@ lint-quick: packages-lint ## run all of them but clang-tidy
 	$(PYTHON) -m mypy
 	shellcheck $(SCRIPTS)
 
+# How far the analyzer follows the paths of a function. Its default, 225000, is 4 times slower.
+ANALYZER_NODES ?= 40000
+
 tidy/%: packages-lint
 	@echo "clang-tidy $*"
-	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 format: packages-lint ## format the C sources
 	clang-format -i $(C_FILES)

@@ -23,7 +23,7 @@ enum {
 
 static struct event_base *base;
 
-static struct {
+static struct pace {
     int64_t now;               /* when a callback last began or ended */
     enum priority running;     /* of the current callback */
     struct account first;      /* of all that went first */
@@ -62,6 +62,7 @@ void loop_close(void)
 {
     event_base_free(base);
     base = NULL;
+    pace = (struct pace){.running = USUAL};
 }
 
 /* Fairness */

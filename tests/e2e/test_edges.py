@@ -7,6 +7,7 @@ import queue
 import re
 import signal
 import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -183,6 +184,20 @@ def test_the_oldest_idle_origin_makes_room(gate, clock, origin, limit):
         assert connections_after(limit, 0, 2) == limit + 1
         assert connections_after(1) == limit + 2
     clock.resume()
+
+
+def test_each_client_finds_an_idle_origin_however_many_there_are(gate, origin):
+    count = 300
+    together = threading.Barrier(count)
+    origin.handlers["/"] = lambda request: (together.wait(20), request.reply(b""))
+    relay = proxy(gate, "allow: [a.test]")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(Client(relay.door(), "a.test")) for _ in range(count)]
+        for _ in range(2):
+            for client in clients:
+                client.send("GET", "http://a.test/")
+            assert [client.read().status for client in clients] == [200] * count
+    assert len(origin.connections) == count
 
 
 def hello_of(size):

@@ -1,0 +1,71 @@
+#include "io/loop.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "unit.h"
+
+enum { CROWD = 40, WORK_MICROSECONDS = 1000 };
+
+/* A crowd of descriptors that are always ready, and one that becomes so as they begin. */
+struct scene {
+    struct watch crowd[CROWD], lone;
+    struct account accounts[CROWD];
+    unsigned served; /* of the crowd, before the lone one */
+};
+
+static void serve_crowd(void *context)
+{
+    struct scene *scene = context;
+    if (!scene->served++)
+        eventfd_write(scene->lone.fd, 1);
+    usleep(WORK_MICROSECONDS);
+    if (scene->served == 100 * CROWD)
+        loop_stop();
+}
+
+static void serve_lone(void *context)
+{
+    loop_stop();
+}
+
+static unsigned count_served_first(struct account crowds, struct account *lones)
+{
+    struct scene scene = {0};
+    loop_open();
+    for (size_t i = 0; i <= CROWD; i++) {
+        struct watch *watch = i < CROWD ? &scene.crowd[i] : &scene.lone;
+        watch_init(watch, eventfd(i < CROWD, 0), EV_READ, i < CROWD ? serve_crowd : serve_lone,
+                   &scene);
+        if (i < CROWD)
+            scene.accounts[i] = crowds;
+        watch_charge(watch, i < CROWD ? &scene.accounts[i] : lones);
+        watch_set(watch, true);
+    }
+    loop_run();
+    for (size_t i = 0; i <= CROWD; i++) {
+        struct watch *watch = i < CROWD ? &scene.crowd[i] : &scene.lone;
+        watch_set(watch, false);
+        close(watch->fd);
+    }
+    loop_close();
+    return scene.served;
+}
+
+static const struct account IN_DEBT = {INT64_MAX / 2, true};
+
+TEST(a_modest_account_does_not_wait_for_a_flood)
+{
+    assert_in_range(count_served_first(IN_DEBT, &(struct account){.is_tenant = true}), 1, 3);
+}
+
+TEST(an_account_in_debt_waits_its_turn)
+{
+    struct account lones = IN_DEBT;
+    assert_in_range(count_served_first(IN_DEBT, &lones), CROWD, 2 * CROWD);
+}
+
+TEST(many_modest_accounts_do_not_starve_the_rest)
+{
+    assert_in_range(count_served_first((struct account){0}, NULL), CROWD, 3 * CROWD);
+}
