@@ -41,7 +41,9 @@ def programs(base):
 
 
 @pytest.fixture(autouse=True)
-def no_findings(gate):
-    """Ordinary work raises no finding other than marked noise."""
-    yield
-    assert [one for one in gate.records() if one["findings"] and not one.get("noise")] == []
+def expected_findings(gate):
+    """Ordinary work raises no finding other than marked noise. A test may add those it provokes."""
+    expected = set()
+    yield expected
+    records = [one for one in gate.records() if not one.get("noise")]
+    assert {finding for one in records for finding in one["findings"]} == expected

@@ -128,7 +128,11 @@ def test_a_missing_secret_stops_start_up(gate, vault, source):
 
 
 @pytest.mark.parametrize("via, user", [("transparent", "unprivileged"), ("connect", "root")])
-def test_a_secret_rotates_under_load_with_no_failed_request(gate, via, vault, source, origin):
+def test_a_secret_rotates_under_load_with_no_failed_request(
+    gate, via, vault, source, origin, expected_findings
+):
+    expected_findings.add("secret_echo")
+
     def echo(request):
         request.reply(request.headers["authorization"].encode())
 
