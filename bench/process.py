@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 30
 # Longer than a proxy holds a batch of log lines, so that writing them is charged to their round.
 QUIET_SECONDS = 0.1
 # An idle event loop still wakes for its timers.

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <assert.h>
+#include <endian.h>
 #include <stdio.h>
 
 const struct address ADDRESS_LOOPBACK_V4 = ADDRESS_V4(127, 0, 0, 1);
@@ -138,15 +139,19 @@ struct address range_last(const struct range *range)
     return last;
 }
 
+static uint64_t half_of(const struct address *address, size_t index)
+{
+    uint64_t half;
+    memcpy(&half, address->bytes + index * sizeof half, sizeof half);
+    return be64toh(half);
+}
+
 bool range_contains(const struct range *range, const struct address *address)
 {
-    unsigned whole = range->prefix / 8U;
-    if (memcmp(range->first.bytes, address->bytes, whole) != 0)
-        return false;
-    if (whole < 16 &&
-        (range->first.bytes[whole] ^ address->bytes[whole]) & prefix_mask(range->prefix, whole))
-        return false;
-    return address_is_v4(&range->first) == address_is_v4(address);
+    uint64_t high = half_of(&range->first, 0) ^ half_of(address, 0);
+    uint64_t low = half_of(&range->first, 1) ^ half_of(address, 1);
+    int common = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : 128;
+    return common >= range->prefix && address_is_v4(&range->first) == address_is_v4(address);
 }
 
 bool range_covers(const struct range *outer, const struct range *inner)

@@ -53,8 +53,12 @@ static bool is_called(const struct spot *spot, struct slice name, bool loosely)
 
 static const struct spot *find(const struct spot_edit *edit, enum spot_kind kind, struct slice name)
 {
+    /* Every header meets every spot. Nearly all differ in the first letter, whatever its case. */
+    bool has_letter = kind == SPOT_HEADER && name.size && ascii_is_alphanumeric(name.data[0]);
+    int letter = has_letter ? ascii_lower(name.data[0]) : 0;
     VECTOR_EACH (spot, edit->spots)
-        if (spot->kind == kind && is_called(spot, name, edit->loosely))
+        if (spot->kind == kind && (!letter || letter == ascii_lower(spot->name[0])) &&
+            is_called(spot, name, edit->loosely))
             return spot;
     return NULL;
 }

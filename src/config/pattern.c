@@ -222,6 +222,8 @@ static int prefix_of(const struct pattern *pattern)
 
 int pattern_compare(const struct pattern *a, const struct pattern *b)
 {
+    if (a == b)
+        return 0;
     if (a->kind == PATTERN_RANGE || b->kind == PATTERN_RANGE)
         return prefix_of(a) - prefix_of(b);
     struct slice rest_a = slice_of(a->name), rest_b = slice_of(b->name);

@@ -57,14 +57,24 @@ bool http_is_token(struct slice text)
     return text.size > 0;
 }
 
+static bool is_control(uint8_t byte)
+{
+    return ((byte < 0x20) & (byte != '\t')) | (byte == 0x7f);
+}
+
+/* A block with no branch in it is a few vector instructions. */
 bool http_is_field_text(struct slice text)
 {
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t byte = (uint8_t)text.data[i];
-        if ((byte < 0x20 && byte != '\t') || byte == 0x7f)
-            return false;
-    }
-    return true;
+    enum { BLOCK = 16 };
+    const uint8_t *bytes = (const uint8_t *)text.data;
+    uint8_t found = 0;
+    size_t done = 0;
+    for (; text.size - done >= BLOCK; done += BLOCK)
+        for (size_t i = 0; i < BLOCK; i++)
+            found |= is_control(bytes[done + i]);
+    for (; done < text.size; done++)
+        found |= is_control(bytes[done]);
+    return !found;
 }
 
 static char fold_name(char c)

@@ -82,7 +82,8 @@ static bool read_record(struct stream *stream)
 void stream_tls_decrypt(struct stream *stream, struct slice wire)
 {
     arriving = wire;
-    ERR_clear_error();
+    if (ERR_peek_error())
+        ERR_clear_error();
     /* One allocation for all the records that are here, and in bulk for one that began earlier. */
     buffer_reserve(&stream->input,
                    wire.size +

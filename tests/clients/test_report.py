@@ -22,7 +22,7 @@ TRAFFIC = [
 
 
 @pytest.fixture(autouse=True)
-def no_findings():
+def expected_findings():
     """Here they are the subject."""
 
 
