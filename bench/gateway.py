@@ -22,10 +22,6 @@ SWAP = {
 }
 
 
-def upstream(stage: Stage) -> Document:
-    return {"dns": [network.RESOLVER], "public": network.PUBLIC_RANGES, "ca": str(stage.roots)}
-
-
 class Exitgate(Peer):
     """One sandbox, known by its address, unless settings() is overridden."""
 
@@ -42,7 +38,11 @@ class Exitgate(Peer):
             "workers": workers,
             "drain": "1s",
             "audit": {"file": str(self.log)},
-            "upstream": upstream(stage),
+            "upstream": {
+                "dns": [network.RESOLVER],
+                "public": network.PUBLIC_RANGES,
+                "ca": str(stage.roots),
+            },
             **self.settings(),
         }
         (self.folder / "token").write_text(TOKEN)

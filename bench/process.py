@@ -81,10 +81,10 @@ class Process:
             raise self.failure("a process ended, and the count of its CPU with it")
         return sum(now.values()) - sum(before.values())
 
-    def memory(self) -> int:
-        """The proportional set size, in KiB."""
+    def memory(self, field: str = "Pss") -> int:
+        """The proportional set size, or a part of it, in KiB."""
         maps = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family_of(self.child.pid))
-        return sum(int(kib) for text in maps for kib in re.findall(r"\nPss: +(\d+)", text))
+        return sum(int(kib) for text in maps for kib in re.findall(rf"\n{field}: +(\d+)", text))
 
     def await_quiet(self) -> None:
         """Waits out the work that trails a load, such as closing tunnels and writing the log."""

@@ -34,11 +34,17 @@ def holding(stage: Stage, start: Callable[[], Peer], kind: str, count: int) -> T
 
 
 def memory(stage: Stage) -> Iterator[Row]:
+    anonymous = []
+
     def idle() -> Sample:
         with stage.scene():
-            return Sample(settled(Exitgate(stage, SWAP)) / 1024)
+            peer = Exitgate(stage, SWAP)
+            total = settled(peer)
+            anonymous.append(Sample(peer.process.memory("Pss_Anon") / 1024))
+            return Sample(total / 1024)
 
     yield Row("Memory, idle", "MiB", stage.race({"ours": idle})["ours"], target=8)
+    yield Row("Memory, idle, less programs and libraries", "MiB", anonymous)
     origins.serve_orders(stage)
     origins.serve_web(stage)
     found = stage.race(

@@ -7,11 +7,11 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from bench.gateway import upstream
 from bench.origins import HOST, TOKEN
 from bench.process import BenchError, Command
 from bench.results import Row, Sample
 from bench.stage import Stage, Turn
+from lab.network import RESOLVER
 
 RUNS = 5
 
@@ -33,7 +33,7 @@ def startup(stage: Stage) -> Iterator[Row]:
         return lambda: Sample(statistics.median(once() for _ in range(RUNS)))
 
     gateway, settings = home / "gateway.yaml", home / ".srt-settings.json"
-    gateway.write_text(json.dumps({"state": "state", "upstream": upstream(stage)}))
+    gateway.write_text(json.dumps({"state": "state", "upstream": {"dns": [RESOLVER]}}))
     network = {"allowedDomains": [HOST], "deniedDomains": []}
     files = {"denyRead": [], "allowWrite": ["."], "denyWrite": []}
     settings.write_text(json.dumps({"network": network, "filesystem": files}))

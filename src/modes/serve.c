@@ -1,5 +1,6 @@
 #include "modes/serve.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <time.h>
@@ -242,6 +243,7 @@ static void announce(const struct daemon *daemon)
             say("warning: %s is not a plain file; it is watched once it is one",
                 config->hosts_file);
     }
+    malloc_trim(0); /* what reading the files took */
     size_t count = supervisor->by_id.count;
     say("ready: serving %zu sandbox%s; the record is %s", count, count == 1 ? "" : "es",
         record ? record : "on stdout");
