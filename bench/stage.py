@@ -88,6 +88,11 @@ class Stage:
         self.cleanup.callback(shutil.rmtree, folder)
         return folder
 
+    def use_all_cores(self) -> None:
+        """For commands that are timed by the wall, and have no load beside them."""
+        os.sched_setaffinity(0, self.cores)
+        self.cleanup.callback(os.sched_setaffinity, 0, {self.load_core})
+
     def expect_firewall(self) -> None:
         """A gateway's rules outlive it, and would have later contests' connections tracked."""
         self.cleanup.callback(subprocess.check_call, ["nft", "flush", "ruleset"])

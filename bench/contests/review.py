@@ -56,6 +56,7 @@ def review(stage: Stage) -> Iterator[Row]:
     write_record(folder / "large.jsonl")
     printed, peak = folder / "printed.json", folder / "peak"
     memory = []
+    stage.use_all_cores()
 
     def run(*words: str) -> Sample:
         timed = ["/usr/bin/time", "--quiet", "--format=%M", "--output", os.fspath(peak)]

@@ -39,8 +39,7 @@ def startup(stage: Stage) -> Iterator[Row]:
     settings.write_text(json.dumps({"network": network, "filesystem": files}))
     ours, srt = stage.build / "exitgate", stage.tools / "node_modules/.bin/srt"
 
-    os.sched_setaffinity(0, stage.cores)
-    stage.cleanup.callback(os.sched_setaffinity, 0, {stage.load_core})
+    stage.use_all_cores()
     entrants = {
         "ours": timed([ours, "run", "-c", gateway, "--secret", f"KEY@{HOST}", "--", "true"])
     }

@@ -1,13 +1,7 @@
 #include "audit/entry.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/json_scan.h"
-
-enum { PROGRESS_LINES = 50000, WARNING_LIMIT = 10 };
 
 struct field {
     struct slice key;
@@ -165,66 +159,4 @@ bool entry_parse_time(struct slice text, int64_t *milliseconds)
 bool entry_owns_bytes(const struct entry *entry)
 {
     return !entry->method.size || slice_is(entry->via, "http");
-}
-
-/* Whole files */
-
-static void show_progress(const struct record_reader *reader)
-{
-    SCOPED_BUFFER line = {0};
-    struct stat status;
-    buffer_printf(&line, "%zu records", reader->line_number);
-    if (fstat(reader->fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size)
-        buffer_printf(&line, ", %d%%",
-                      (int)(100 * lseek(reader->fd, 0, SEEK_CUR) / status.st_size));
-    buffer_add_byte(&line, '\r');
-    file_write_all(STDERR_FILENO, buffer_slice(&line));
-}
-
-bool entry_read_all(struct record_reader *reader, const char *sandbox, entry_visitor *visit,
-                    void *context, struct error *error)
-{
-    bool shows_progress = isatty(STDERR_FILENO);
-    size_t records = 0, skipped = 0, visited = 0;
-    for (struct slice line; record_reader_next_line(reader, &line);) {
-        SCOPED_ARENA arena = {0};
-        struct entry entry;
-        if (shows_progress && reader->line_number % PROGRESS_LINES == 0)
-            show_progress(reader);
-        if (!entry_parse(&arena, line, &entry)) {
-            if (slice_trim(line).size && skipped++ < WARNING_LIMIT)
-                say("warning: %s:%zu is not a record; skipped", reader->path, reader->line_number);
-            continue;
-        }
-        records++;
-        if (entry.unknown.size)
-            record_reader_note_unknown(reader, entry.unknown);
-        if (sandbox && !slice_is(entry.sandbox, sandbox))
-            continue;
-        visited++;
-        visit(context, &entry);
-    }
-    if (shows_progress && reader->line_number >= PROGRESS_LINES)
-        file_write_all(STDERR_FILENO, SLICE("\033[K"));
-    if (skipped > WARNING_LIMIT)
-        say("warning: %zu more lines of %s were skipped", skipped - WARNING_LIMIT, reader->path);
-    if (record_reader_is_torn(reader)) {
-        say("warning: the last line of %s is unfinished; skipped", reader->path);
-        skipped++;
-    }
-    if (reader->failure)
-        return FAIL(error, "cannot read %s: %s", reader->path, strerror(reader->failure));
-    if (sandbox && records && !visited)
-        say("warning: %s has no record of a sandbox called `%s`", reader->path, sandbox);
-    return records || !skipped || FAIL(error, "%s is not a record", reader->path);
-}
-
-bool entry_read_file(const char *path, const char *sandbox, entry_visitor *visit, void *context,
-                     struct error *error)
-{
-    struct record_reader reader;
-    bool read = record_reader_open(&reader, path, error) &&
-                entry_read_all(&reader, sandbox, visit, context, error);
-    record_reader_close(&reader);
-    return read;
 }

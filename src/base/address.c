@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <assert.h>
-#include <endian.h>
 #include <stdio.h>
 
 const struct address ADDRESS_LOOPBACK_V4 = ADDRESS_V4(127, 0, 0, 1);
@@ -19,11 +18,6 @@ struct address address_from_bytes(struct slice bytes)
 struct slice address_bytes(const struct address *address)
 {
     return slice_skip(slice_make(address->bytes, 16), address_is_v4(address) ? 12 : 0);
-}
-
-bool address_is_v4(const struct address *address)
-{
-    return memcmp(address->bytes, ADDRESS_LOOPBACK_V4.bytes, 12) == 0;
 }
 
 bool address_is_loopback(const struct address *address)
@@ -137,21 +131,6 @@ struct address range_last(const struct range *range)
     for (unsigned i = 0; i < 16; i++)
         last.bytes[i] |= (uint8_t)~prefix_mask(range->prefix, i);
     return last;
-}
-
-static uint64_t half_of(const struct address *address, size_t index)
-{
-    uint64_t half;
-    memcpy(&half, address->bytes + index * sizeof half, sizeof half);
-    return be64toh(half);
-}
-
-bool range_contains(const struct range *range, const struct address *address)
-{
-    uint64_t high = half_of(&range->first, 0) ^ half_of(address, 0);
-    uint64_t low = half_of(&range->first, 1) ^ half_of(address, 1);
-    int common = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : 128;
-    return common >= range->prefix && address_is_v4(&range->first) == address_is_v4(address);
 }
 
 bool range_covers(const struct range *outer, const struct range *inner)

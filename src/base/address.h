@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <endian.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -51,7 +52,19 @@ extern const struct address ADDRESS_LOOPBACK_V4, ADDRESS_LOOPBACK_V6;
 struct address address_from_bytes(struct slice bytes);
 struct slice address_bytes(const struct address *address);
 
-bool address_is_v4(const struct address *address);
+/* The first or the second 64 bits. */
+static inline uint64_t address_half(const struct address *address, size_t index)
+{
+    uint64_t half;
+    memcpy(&half, address->bytes + index * sizeof half, sizeof half);
+    return be64toh(half);
+}
+
+static inline bool address_is_v4(const struct address *address)
+{
+    return address_half(address, 0) == 0 && address_half(address, 1) >> 32 == 0xffff;
+}
+
 bool address_is_loopback(const struct address *address);
 bool address_is_unspecified(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
@@ -65,8 +78,16 @@ struct range range_of(const struct address *address);
 /* The range of that prefix in which the address lies. */
 struct range range_around(const struct address *address, uint8_t prefix);
 struct address range_last(const struct range *range);
+
 /* A range holds one family: ::/0 contains no IPv4 address. */
-bool range_contains(const struct range *range, const struct address *address);
+static inline bool range_contains(const struct range *range, const struct address *address)
+{
+    uint64_t high = address_half(&range->first, 0) ^ address_half(address, 0);
+    uint64_t low = address_half(&range->first, 1) ^ address_half(address, 1);
+    int common = high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : 128;
+    return common >= range->prefix && address_is_v4(&range->first) == address_is_v4(address);
+}
+
 bool range_covers(const struct range *outer, const struct range *inner);
 bool range_list_contains(const range_list *list, const struct address *address);
 

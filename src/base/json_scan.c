@@ -1,5 +1,6 @@
 #include "base/json_scan.h"
 
+#include <endian.h>
 #include <jansson.h>
 
 #include "base/buffer.h"
@@ -14,33 +15,50 @@ struct scanner {
     void *context;
 };
 
-static bool take_mark(struct scanner *scanner, char mark)
+static inline bool comes_next(struct scanner *scanner, char mark)
 {
     if (scanner->rest.size && scanner->rest.data[0] <= ' ')
         scanner->rest = slice_trim(scanner->rest);
-    bool found = scanner->rest.size && scanner->rest.data[0] == mark;
-    scanner->rest = slice_skip(scanner->rest, found);
-    return found;
+    return scanner->rest.size && scanner->rest.data[0] == mark;
+}
+
+static inline bool take_mark(struct scanner *scanner, char mark)
+{
+    if (!comes_next(scanner, mark))
+        return false;
+    scanner->rest = slice_make(scanner->rest.data + 1, scanner->rest.size - 1);
+    return true;
+}
+
+/* The first quote or backslash from `at` on, or the end. It looks at eight bytes at a time. */
+static inline size_t find_quote_or_escape(struct slice text, size_t at)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    for (uint64_t word; at + sizeof word <= text.size; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        uint64_t quotes = le64toh(word) ^ '"' * ones, escapes = le64toh(word) ^ '\\' * ones;
+        uint64_t zeros = (((quotes - ones) & ~quotes) | ((escapes - ones) & ~escapes)) & ones << 7;
+        if (zeros)
+            return at + (size_t)__builtin_ctzll(zeros) / 8;
+    }
+    while (at < text.size && text.data[at] != '"' && text.data[at] != '\\')
+        at++;
+    return at;
 }
 
 /* With its quotes. */
-static bool take_quoted(struct scanner *scanner, struct slice *quoted)
+static inline bool take_quoted(struct scanner *scanner, struct slice *quoted)
 {
-    struct slice before = scanner->rest;
-    if (!take_mark(scanner, '"'))
+    if (!comes_next(scanner, '"'))
         return false;
-    const char *start = scanner->rest.data - 1, *end = scanner->rest.data + scanner->rest.size;
-    for (const char *quote = start; (quote = memchr(quote + 1, '"', (size_t)(end - quote - 1)));) {
-        const char *escapes = quote;
-        while (escapes[-1] == '\\')
-            escapes--;
-        if ((quote - escapes) % 2 == 0) {
-            *quoted = slice_make(start, (size_t)(quote - start) + 1);
-            scanner->rest = slice_skip(scanner->rest, quoted->size - 1);
+    struct slice text = scanner->rest;
+    for (size_t at = 1; (at = find_quote_or_escape(text, at)) < text.size; at += 2) {
+        if (text.data[at] == '"') {
+            *quoted = slice_make(text.data, at + 1);
+            scanner->rest = slice_make(text.data + at + 1, text.size - at - 1);
             return true;
         }
     }
-    scanner->rest = before;
     return false;
 }
 
@@ -70,11 +88,15 @@ static bool take_string(struct scanner *scanner, struct json_string *string)
     return true;
 }
 
+static bool is_literal(char c)
+{
+    return ascii_is_alphanumeric(c) || c == '+' || c == '-' || c == '.';
+}
+
 static bool take_literal(struct scanner *scanner)
 {
     size_t size = 0;
-    while (size < scanner->rest.size && (ascii_is_alphanumeric(scanner->rest.data[size]) ||
-                                         slice_has(SLICE("+-."), scanner->rest.data[size])))
+    while (size < scanner->rest.size && is_literal(scanner->rest.data[size]))
         size++;
     scanner->rest = slice_skip(scanner->rest, size);
     return size > 0;
@@ -88,8 +110,10 @@ static bool take_member(struct scanner *scanner, unsigned depth)
     struct json_string key;
     if (!take_string(scanner, &key))
         return false;
-    buffer_add_byte(&scanner->path, '.');
-    buffer_add(&scanner->path, key.value);
+    if (scanner->visit) {
+        buffer_add_byte(&scanner->path, '.');
+        buffer_add(&scanner->path, key.value);
+    }
     bool taken = take_mark(scanner, ':') && take_value(scanner, depth);
     buffer_truncate(&scanner->path, outer);
     return taken;

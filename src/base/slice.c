@@ -27,31 +27,9 @@ bool slice_among(struct slice slice, const char *const *words)
     return false;
 }
 
-bool slice_has(struct slice slice, char byte)
-{
-    return slice.size && memchr(slice.data, byte, slice.size);
-}
-
 bool slice_contains(struct slice slice, struct slice part)
 {
     return !part.size || (slice.size && memmem(slice.data, slice.size, part.data, part.size));
-}
-
-bool slice_split(struct slice slice, char separator, struct slice *before, struct slice *after)
-{
-    const char *found = slice.size ? memchr(slice.data, separator, slice.size) : NULL;
-    size_t size = found ? (size_t)(found - slice.data) : slice.size;
-    *before = slice_head(slice, size);
-    *after = slice_skip(slice, size + 1);
-    return found != NULL;
-}
-
-bool slice_next(struct slice *rest, char separator, struct slice *item)
-{
-    if (!rest->size)
-        return false;
-    slice_split(*rest, separator, item, rest);
-    return true;
 }
 
 static bool is_space(char c)

@@ -77,7 +77,11 @@ static inline bool slice_is_caseless(struct slice slice, const char *text)
 /* Whether `slice` is one of the NULL-terminated `words`, in any letter case. */
 bool slice_among(struct slice slice, const char *const *words);
 
-bool slice_has(struct slice slice, char byte);
+static inline bool slice_has(struct slice slice, char byte)
+{
+    return slice.size && memchr(slice.data, byte, slice.size);
+}
+
 bool slice_contains(struct slice slice, struct slice part);
 
 static inline bool slice_starts_with(struct slice slice, const char *prefix)
@@ -109,10 +113,24 @@ static inline bool slice_drop_suffix(struct slice *slice, const char *suffix)
 }
 
 /* Splits around the first `separator`. Without one, all is `before` and the result is false. */
-bool slice_split(struct slice slice, char separator, struct slice *before, struct slice *after);
+static inline bool slice_split(struct slice slice, char separator, struct slice *before,
+                               struct slice *after)
+{
+    const char *found = slice.size ? memchr(slice.data, separator, slice.size) : NULL;
+    size_t size = found ? (size_t)(found - slice.data) : slice.size;
+    *before = slice_head(slice, size);
+    *after = slice_skip(slice, size + 1);
+    return found != NULL;
+}
 
 /* Takes the next item off a separated list, until `rest` is empty. */
-bool slice_next(struct slice *rest, char separator, struct slice *item);
+static inline bool slice_next(struct slice *rest, char separator, struct slice *item)
+{
+    if (!rest->size)
+        return false;
+    slice_split(*rest, separator, item, rest);
+    return true;
+}
 
 /* Without leading and trailing spaces, tabs and line ends. */
 struct slice slice_trim(struct slice slice);

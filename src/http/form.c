@@ -42,6 +42,9 @@ form_fields form_read(struct arena *arena, struct slice text)
 bool form_key_may_be(struct slice key, const char *name)
 {
     struct slice rest;
+    if (key.size && ascii_is_alphanumeric(key.data[0]) &&
+        ascii_lower(key.data[0]) != ascii_lower(name[0]))
+        return false;
     slice_split(slice_trim(key), '\0', &key, &rest);
     if (!slice_has(slice_of(name), '['))
         slice_split(key, '[', &key, &rest);

@@ -15,7 +15,7 @@ struct occasion {
     enum reason reason; /* REASON_COUNT for one that this version does not know */
 };
 
-#define SCOPED_EVENT __attribute__((cleanup(occasion_free))) struct occasion
+#define SCOPED_OCCASION __attribute__((cleanup(occasion_free))) struct occasion
 
 /*
  * False unless the entry is a look-up, a connection or a request that a policy had the say on.

@@ -190,7 +190,7 @@ void replay_entry(void *context, const struct entry *entry)
 {
     struct replay *replay = context;
     const struct policy *policy = subject_policy(replay->subject);
-    SCOPED_EVENT occasion = {0};
+    SCOPED_OCCASION occasion = {0};
     if (!occasion_read(&occasion, entry)) {
         if (occasion.reason == REASON_COUNT && occasion.host.text[0] &&
             !slice_is(entry->type, "close")) {

@@ -214,7 +214,7 @@ static void add_request(struct arena *arena, struct destination *destination,
 void suggest_entry(void *context, const struct entry *entry)
 {
     struct suggestion *suggestion = context;
-    SCOPED_EVENT occasion = {0};
+    SCOPED_OCCASION occasion = {0};
     bool is_occasion = occasion_read(&occasion, entry),
          was_refused = slice_is(entry->verdict, "deny");
     if (entry->findings.count && !entry->noise && occasion.host.text[0])

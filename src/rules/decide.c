@@ -141,8 +141,7 @@ static enum reason ask_guard(const struct trial *trial, const rule_list *decider
         return REASON_ALLOWED;
     if (guard_is_listener(trial->guard, trial->address, port))
         return REASON_GATEWAY_ADDRESS;
-    if (guard_classify(trial->guard, trial->address) != ADDRESS_PUBLIC &&
-        !is_opened(trial, deciders))
+    if (trial->class != ADDRESS_PUBLIC && !is_opened(trial, deciders))
         return REASON_PRIVATE_ADDRESS;
     return REASON_ALLOWED;
 }
@@ -355,8 +354,8 @@ static struct decision decide_with(const struct rules *rules, const struct guard
                           .grants = grants};
     if (host_is_gateway(host))
         return decide_gateway(rules, query);
-    if (guard_is_metadata_name(host->text) ||
-        (trial.address && guard_classify(guard, trial.address) == ADDRESS_FORBIDDEN))
+    trial.class = trial.address ? guard_classify(guard, trial.address) : ADDRESS_PUBLIC;
+    if (guard_is_metadata_name(host->text) || trial.class == ADDRESS_FORBIDDEN)
         return decided(REASON_METADATA_ADDRESS, NULL);
 
     struct decision decision = decide_host(&trial, query);

@@ -10,6 +10,7 @@ struct trial {
     const struct query *query;
     const struct host *host;
     const struct address *address; /* the host's own, the name's, or NULL */
+    enum address_class class;      /* of that address */
     enum grants_in_play { GRANTS_NONE, GRANTS_LIVE, GRANTS_ALL } grants;
     struct arena arena;
     rule_list matches; /* on any port */
