@@ -39,7 +39,8 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
 LOAD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bench/load/*.c))
 C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/load/*.[ch])
-SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter tests/fuzz/run
+SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter tests/fuzz/run \
+	packaging/image-root packaging/debian/post*
 SANITIZED := build/sanitized
 # With counters that can be moved into a mapped file, as tests/e2e/conftest.py has them.
 COUNT_LINES := -fprofile-instr-generate=/dev/null -fcoverage-mapping \
@@ -53,7 +54,7 @@ LEAST_COVERAGE := 90
 all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile tests/fuzz/fuzz.mk | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
 
 packages-build packages-demo packages-test packages-lint packages-bench:
 	@scripts/install-packages $(@:packages-%=%)
@@ -127,6 +128,7 @@ lint-quick: packages-lint ## run all of them but clang-tidy
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
 	shellcheck $(SCRIPTS)
+	shellcheck --shell=bash packaging/completion.bash
 
 # How far the analyzer follows the paths of a function. Its default, 225000, is 4 times slower.
 ANALYZER_NODES ?= 40000
@@ -189,7 +191,7 @@ packages-system:
 test-system: all packages-system ## test with a real systemd and podman; needs root
 	EXITGATE=$(BUILD)/exitgate lab/enter $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
 
-include tests/fuzz/fuzz.mk
+include packaging/packaging.mk tests/fuzz/fuzz.mk
 
 clean: ## remove build/
 	rm -rf build

@@ -54,7 +54,7 @@ void jail_explain_denial(struct error *error)
     error_set(
         error, "%s; %s%s", error->text, cause,
         strstr(cause, "AppArmor")
-            ? "; the profile in deploy/apparmor/exitgate lifts AppArmor's limit for exitgate alone"
+            ? "; the profile in share/exitgate/apparmor lifts AppArmor's limit for exitgate alone"
             : "");
 }
 

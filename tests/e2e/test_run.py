@@ -152,5 +152,5 @@ os.execv(sys.argv[1], sys.argv[1:])
     done = gate.execute(PYTHON, "-c", program, *gate.run_words(), "touch", "ran")
     assert done.returncode == 126
     assert "the command was not run" in done.stderr
-    assert "AppArmor" in done.stderr and "deploy/apparmor/exitgate" in done.stderr
+    assert "AppArmor" in done.stderr and "share/exitgate/apparmor" in done.stderr
     assert not (gate.work / "ran").exists()

@@ -4,9 +4,10 @@ import contextlib
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from harness import output
-from machine import make_cgroup, remove_cgroup
+from tests.system.machine import make_cgroup, remove_cgroup
 
 IMAGE = "localhost/curl"
 
@@ -69,3 +70,24 @@ def install(folder):
         words = [wrapper, "import", '--change=CMD ["sleep", "600"]', make_image(folder), IMAGE]
         output(subprocess.run(words, capture_output=True, text=True))
         yield wrapper
+
+
+def build_image(podman, folder):
+    """The Containerfile's image. With no registry here, the builder is this machine's own /usr."""
+    project, root = Path(__file__).parents[2], folder / "builder"
+    for name in ("usr", "tmp", "etc"):
+        (root / name).mkdir(parents=True)
+    for name in ("bin", "sbin", "lib", "lib64"):
+        (root / name).symlink_to(f"usr/{name}")
+    # The objects are at hand, which spares compiling them again.
+    shutil.copytree(project / "build/src", folder / "build/src")
+    lent = ["/usr", "/etc/alternatives", "/etc/ssl", "/etc/ld.so.cache", "/var/lib/dpkg"]
+    build = ["build", "--isolation=chroot", "--network=host", "--build-arg=BUILDER=builder"]
+    build += [f"--volume={path}:{path}:ro" for path in lent]
+    build += [f"--volume={folder}/build:/source/build", "--tag=exitgate:0.1.0", project]
+    for words in (
+        ["tar", "-cf", folder / "builder.tar", "-C", root, "."],
+        [podman, "import", folder / "builder.tar", "builder"],
+        [podman, *build],
+    ):
+        output(subprocess.run(words, capture_output=True, text=True))

@@ -3,8 +3,8 @@
 import concurrent.futures
 import json
 import re
-import shutil
 import socket
+import subprocess
 import threading
 from pathlib import Path
 
@@ -30,11 +30,10 @@ NET_ADMIN = 1 << 12
 @pytest.fixture(scope="module")
 def booted(base, world):
     source = base / "source"
-    shutil.copytree(PROJECT / "systemd", source / "systemd")
-    (source / "build").mkdir()
-    for name in ("exitgate", "exitgate-fetch"):
-        shutil.copy(base / name, source / "build")
+    make = ["make", "-C", PROJECT, "install", f"DESTDIR={source}"]
+    subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
     with boot(base, world, source) as machine:
+        machine.run("cp -R usr/local /usr; systemctl daemon-reload")
         machine.run(INSTALL)
         yield machine
 

@@ -1,0 +1,3 @@
+"""exitgate as it is shipped, with the fixtures of the end-to-end tests."""
+
+from tests.e2e.conftest import *  # noqa: F401,F403
