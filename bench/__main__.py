@@ -36,6 +36,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not 0 < arguments.seconds <= 60:
         parser.error("--rounds must be 1 or more, and --seconds above 0 and at most 60")
+    if not (arguments.build / "bench-load").exists():
+        parser.error(f"{arguments.build} has no bench-load; `make bench` builds it")
     return arguments
 
 

@@ -113,10 +113,12 @@ class Haproxy(Peer):
     version_command = ["haproxy", "-v"]
     door = "none"
 
-    def __init__(self, stage: Stage, swaps: bool = False) -> None:
+    def __init__(self, stage: Stage, swaps: bool = False, buffer: int = 16 << 10) -> None:
         super().__init__(stage)
         settings = f"""
             global
+                tune.bufsize {buffer}
+                tune.pipesize {256 << 10}
                 nbthread 1
                 maxconn 6000
                 log stdout format raw local0

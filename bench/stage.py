@@ -15,7 +15,8 @@ from bench.results import Sample
 from lab import network, pki
 from lab.resolver import Resolver
 
-# A machine's own settings may prefer a group that makes each handshake five times dearer.
+# A machine's own settings may prefer a group that makes each handshake five times dearer. No client
+# resumes a session, so no server should spend time on tickets.
 OPENSSL_SETTINGS = """
 openssl_conf = start
 [start]
@@ -24,6 +25,7 @@ ssl_conf = ssl
 system_default = defaults
 [defaults]
 Groups = X25519:P-256
+NumTickets = 0
 """
 
 Turn = Callable[[], Sample]

@@ -1,11 +1,11 @@
 #compdef exitgate
 # Completion for zsh. It asks the program's own --help, so it knows every command and flag.
 
-local -a chosen commands flags
+local -a chosen subcommands flags
 local word ends=${words[(i)--]}
 
 if ((ends < CURRENT)); then
-    words=("${(@)words[ends + 1, -1]}")
+    shift $ends words
     ((CURRENT -= ends))
     _normal
     return
@@ -13,24 +13,24 @@ fi
 
 for word in "${(@)words[2, CURRENT - 1]}" ""; do
     case "$chosen" in
-    sandbox) commands=(add ls env rm quarantine release) ;;
-    firewall) commands=(show remove) ;;
-    log) commands=(verify export) ;;
+    sandbox) subcommands=(add ls env rm quarantine release) ;;
+    firewall) subcommands=(show remove) ;;
+    log) subcommands=(verify export) ;;
     "" | policy)
-        commands=(${(f)"$(exitgate $chosen --help |
+        subcommands=(${(f)"$(exitgate $chosen --help |
             sed -n '/Example/q; s/^  \([a-z]*\)  *\([a-z].*\)/\1:\2/p')"})
         ;;
-    *) commands=() ;;
+    *) subcommands=() ;;
     esac
-    ((${${(@)commands%%:*}[(Ie)$word]})) && chosen+=($word)
+    ((${${(@)subcommands%%:*}[(Ie)$word]})) && chosen+=($word)
 done
 
 if [[ $PREFIX == -* ]]; then
     flags=(${(f)"$(exitgate $chosen --help |
         sed -n 's/^  [-a-z, ]\{4\}\(--[-a-z]*\)\( [A-Z][^ ]*\)\{0,1\}  *\(.*\)/\1:\3/p')"})
     _describe flag flags
-elif ((CURRENT == $#chosen + 2 && $#commands)); then
-    _describe command commands || _files
+elif ((CURRENT == $#chosen + 2 && $#subcommands)); then
+    _describe command subcommands || _files
 else
     _files
 fi

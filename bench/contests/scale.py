@@ -1,5 +1,6 @@
 """How the cost changes with many rules, many connections, a busy neighbour, a second worker."""
 
+import statistics
 import time
 from collections.abc import Callable, Iterator
 
@@ -9,6 +10,7 @@ from bench.contests.tunnels import FRESH
 from bench.gateway import LIMITS, SWAP, Document, Exitgate
 from bench.origins import HOST, ORDERS_PORT
 from bench.peer import Peer
+from bench.process import BenchError
 from bench.results import Row, Sample
 from bench.rivals import Squid
 from bench.stage import Stage, Turn
@@ -102,19 +104,32 @@ def neighbour(stage: Stage) -> Iterator[Row]:
             client.result()
         return Sample(p99, p50, p99)
 
-    def flood(kind: str, **options: object) -> Turn:
+    busy: dict[str, list[float]] = {}
+
+    def flood(name: str, **options: object) -> Turn:
         options |= pair.second() | {"port": NEIGHBOURS_PORT}
-        client = Client(pair, kind, origins.LOWEST_PRIORITY, **options)
-        return lambda: beside(client)
+        client = Client(pair, "http1", origins.LOWEST_PRIORITY, **options)
+
+        def turn() -> Sample:
+            before, start = pair.process.cpu(), time.perf_counter()
+            sample = beside(client)
+            share = pair.process.cpu_since(before) / (time.perf_counter() - start)
+            busy.setdefault(name, []).append(share)
+            return sample
+
+        return turn
 
     floods = {
-        "requests": flood("http1", threads=4, lines=64),
-        "handshakes": flood("http1", threads=16, fresh=1),
-        "downloads": flood("http1", threads=4, path="/binary", down=origins.LARGE),
+        "requests": flood("requests", threads=4, lines=64),
+        "handshakes": flood("handshakes", threads=16, fresh=1),
+        "downloads": flood("downloads", threads=4, path="/binary", down=origins.LARGE),
     }
     found = stage.race({"alone": beside, **floods})
     for name in floods:
-        work = f"p99 beside a flood of {name}"
+        share = statistics.median(busy[name])
+        if share < 0.3:
+            raise BenchError(f"the flood of {name} kept the gateway only {share:.0%} busy")
+        work = f"p99 beside a flood of {name}, {share:.0%} busy"
         yield Row(work, "ms", found[name], "itself, alone", found["alone"], 3)
 
 

@@ -24,11 +24,13 @@ enum {
 static struct event_base *base;
 
 static struct pace {
-    int64_t now;               /* when a callback last began or ended */
-    enum priority running;     /* of the current callback */
-    struct account first;      /* of all that went first */
-    int64_t worked;            /* in this turn */
-    const void *busy, *modest; /* the last tenants to be served in the usual way, and first */
+    int64_t now;                 /* when a callback last began or ended */
+    enum priority running, last; /* of the current callback, and of the one before */
+    int waiting;                 /* callbacks that were due when that one ended */
+    uint16_t usual_runs;         /* it wraps */
+    struct account first;        /* of all that went first */
+    int64_t worked;              /* in this turn */
+    const void *busy, *modest;   /* the last tenants to be served in the usual way, and first */
     int64_t modest_at;
 } pace = {.running = USUAL};
 
@@ -87,38 +89,53 @@ static bool is_modest(const struct account *account)
 
 static enum priority priority_of(const struct account *account)
 {
-    return is_modest(account) && is_modest(&pace.first) ? FIRST : USUAL;
+    return account && (account->is_urgent || (is_modest(account) && is_modest(&pace.first)))
+               ? FIRST
+               : USUAL;
+}
+
+static int count_waiting(void)
+{
+    return event_base_get_num_events(base, EVENT_BASE_COUNT_ACTIVE);
 }
 
 /* Looking costs time for each descriptor that is ready, so a turn grows with their number. */
 static void end_turn_if_due(void)
 {
-    int waiting = event_base_get_num_events(base, EVENT_BASE_COUNT_ACTIVE);
     bool contended = pace.modest != pace.busy && pace.now - pace.modest_at < OF_LATE;
-    int64_t turn = (SHORT_TURN + waiting / 2) * (int64_t)(contended ? 1 : LONG_TURNS);
-    if (waiting && pace.worked < turn)
+    int64_t turn = (SHORT_TURN + pace.waiting / 2) * (int64_t)(contended ? 1 : LONG_TURNS);
+    if (pace.waiting && pace.worked < turn)
         return;
     pace.worked = 0;
-    if (waiting)
+    if (pace.waiting)
         event_base_loopcontinue(base);
 }
 
 static void run(loop_callback *callback, void *context, struct account *account, int priority)
 {
-    int64_t start = read_clock();
-    pace.running = priority == FIRST && priority_of(&pace.first) == FIRST ? FIRST : USUAL;
+    int64_t last_end = pace.now, start = read_clock();
+    /* After what went first, libevent looks again, and others wait for that too. */
+    if (pace.waiting && pace.last == FIRST)
+        charge(&pace.first, FIRST_RATE * (start - last_end));
+    pace.running = priority == FIRST && is_modest(&pace.first) ? FIRST : USUAL;
     callback(context);
     pace.running = USUAL;
+    pace.last = priority == FIRST ? FIRST : USUAL;
+    pace.waiting = count_waiting();
+
     int64_t spent = read_clock() - start;
     if (account)
         charge(account, ACCOUNT_RATE * spent);
-    if (account && account->is_tenant) {
-        *(priority == FIRST ? &pace.modest : &pace.busy) = account;
-        pace.modest_at = priority == FIRST ? pace.now : pace.modest_at;
-    }
     if (priority == FIRST) {
         charge(&pace.first, FIRST_RATE * spent);
+        if (account && account->is_tenant) {
+            pace.modest = account;
+            pace.modest_at = pace.now;
+        }
     } else {
+        if (account && account->is_tenant)
+            pace.busy = account;
+        pace.usual_runs++;
         pace.worked += spent;
         end_turn_if_due();
     }
@@ -133,17 +150,25 @@ static void release(struct event **event)
 
 /* Watches */
 
+/* One that has gone first twice, with none of the usual work done between, next waits its turn. */
 static void on_watch(evutil_socket_t fd, short what, void *context)
 {
-    const struct watch *watch = context;
+    struct watch *watch = context;
     int priority = event_get_priority(watch->event);
-    event_priority_set(watch->event, (int)priority_of(watch->account));
+    bool hogs = priority == FIRST && !(watch->account && watch->account->is_urgent) &&
+                watch->usual_runs == pace.usual_runs && count_waiting();
+    watch->usual_runs = pace.usual_runs;
+    event_priority_set(watch->event, (int)(hogs ? USUAL : priority_of(watch->account)));
     run(watch->callback, watch->context, watch->account, priority);
 }
 
 void watch_init(struct watch *watch, int fd, short what, loop_callback *callback, void *context)
 {
-    *watch = (struct watch){.callback = callback, .context = context, .fd = fd, .what = what};
+    *watch = (struct watch){.callback = callback,
+                            .context = context,
+                            .fd = fd,
+                            .what = what,
+                            .usual_runs = (uint16_t)(pace.usual_runs - 1)};
 }
 
 void watch_set(struct watch *watch, bool active)
@@ -198,6 +223,11 @@ void timer_start(struct timer *timer, unsigned milliseconds)
         event_add(rewind_timer(timer, USUAL), &delay);
     else
         event_active(rewind_timer(timer, pace.running), EV_TIMEOUT, 0);
+}
+
+void timer_start_first(struct timer *timer)
+{
+    event_active(rewind_timer(timer, FIRST), EV_TIMEOUT, 0);
 }
 
 void timer_yield(struct timer *timer)

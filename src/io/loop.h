@@ -16,6 +16,7 @@ typedef void loop_callback(void *context);
 struct account {
     int64_t repaid_at;
     bool is_tenant; /* others' work is cut into short turns for its sake */
+    bool is_urgent; /* it goes first whatever it has used */
 };
 
 /*
@@ -29,6 +30,7 @@ struct watch {
     struct account *account;
     int fd;
     short what;
+    uint16_t usual_runs; /* that the loop had made when this last ran */
 };
 
 struct timer {
@@ -59,6 +61,8 @@ static inline bool watch_is_set(const struct watch *watch)
 void timer_init(struct timer *timer, loop_callback *callback, void *context);
 /* Fires once, replacing any earlier setting. 0 means later in this pass of the loop. */
 void timer_start(struct timer *timer, unsigned milliseconds);
+/* Fires ahead of all that is not due yet. */
+void timer_start_first(struct timer *timer);
 /* Fires once the loop has looked at its descriptors again, so that others have their turn. */
 void timer_yield(struct timer *timer);
 /*

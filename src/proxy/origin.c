@@ -32,9 +32,10 @@ void origin_offer(struct origin *origin, bool available)
         return;
     }
     TAILQ_INSERT_HEAD(&proxy->pool, origin, link);
+    proxy->pool_size++;
     timer_start(&origin->idle, IDLE_MS);
     /* Each client may come back with a request, and a handshake costs as much as twenty of them. */
-    if (++proxy->pool_size > POOL_LIMIT && proxy->pool_size > proxy->connection_count)
+    while (proxy->pool_size > POOL_LIMIT && proxy->pool_size > proxy->connection_count)
         on_idle(TAILQ_LAST(&proxy->pool, origin_pool));
 }
 

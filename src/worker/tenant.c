@@ -72,7 +72,7 @@ static void on_grave_finding(void *context, enum finding finding)
         return;
     tenant->view.quarantined = true;
     tenant->grave_finding = finding;
-    timer_start(&tenant->cut_timer, 0);
+    timer_start_first(&tenant->cut_timer);
 }
 
 /* One that is let out starts afresh, or its next new name would put it back. */

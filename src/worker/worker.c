@@ -268,6 +268,7 @@ static bool start(struct worker *worker, struct error *error)
                                          worker, &settings->tallies[worker->index]});
     timer_init(&worker->drain_timer, check_drained, worker);
     watch_init(&worker->link_watch, worker->link, EV_READ, on_link, worker);
+    worker->link_account.is_urgent = true; /* an order to stop traffic never waits behind it */
     watch_charge(&worker->link_watch, &worker->link_account);
     watch_set(&worker->link_watch, true);
     return confine_worker(error);

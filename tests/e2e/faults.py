@@ -105,8 +105,9 @@ class Rig:
 
     def turn(self):
         """The bystander's tunnel lives, and the worker has been round its loop."""
-        self.tunnel.sendall(b"1")
-        assert self.tunnel.recv(1) == b"1"
+        for _ in range(3):  # two may overtake the others' work
+            self.tunnel.sendall(b"1")
+            assert self.tunnel.recv(1) == b"1"
 
     def assert_served(self, sandbox):
         """On a new connection, with the secret swapped in and scrubbed out."""

@@ -158,7 +158,8 @@ def test_only_so_many_addresses_are_tried(gate, world, limit):
 
 @edge("An idle connection to an origin")
 def test_an_idle_origin_is_closed(gate, clock, limit):
-    relay = proxy(gate)
+    # Pinned, so that no resolver's socket is counted.
+    relay = proxy(gate, f"{{allow: [a.test], hosts: {{a.test: {network.ORIGIN_V4}}}}}")
     clock.stop()
     with Client(relay.door(), "a.test") as client:
         assert client.get("http://a.test/").status == 200

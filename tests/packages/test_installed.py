@@ -108,7 +108,7 @@ BASH = """. /usr/share/bash-completion/completions/exitgate
     _exitgate exitgate "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
 # It types the line and a tab into a real shell, and has that print what the line became.
 ZSH = """zmodload zsh/zpty; zpty shell zsh -fi
-    zpty -w shell 'autoload -U compinit; compinit -uD; bindkey -s "^X" "^Aprint -r BE\\\\\\\\CAME \\n"'
+    zpty -w shell 'autoload -U compinit; compinit -u -D; bindkey -s "^X" "^Aprint -r BE\\\\\\\\CAME \\n"'
     zpty -wn shell "$1"$'\t\x18'; zpty -r shell seen '*BECAME *'$'\n'; print -r -- ${seen##*BECAME}"""
 
 

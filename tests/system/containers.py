@@ -75,13 +75,14 @@ def install(folder):
 def build_image(podman, folder):
     """The Containerfile's image. With no registry here, the builder is this machine's own /usr."""
     project, root = Path(__file__).parents[2], folder / "builder"
-    for name in ("usr", "tmp", "etc"):
+    for name in ("usr", "tmp", "etc", "var/lib/dpkg"):
         (root / name).mkdir(parents=True)
     for name in ("bin", "sbin", "lib", "lib64"):
         (root / name).symlink_to(f"usr/{name}")
     # The objects are at hand, which spares compiling them again.
     shutil.copytree(project / "build/src", folder / "build/src")
-    lent = ["/usr", "/etc/alternatives", "/etc/ssl", "/etc/ld.so.cache", "/var/lib/dpkg"]
+    shutil.copy("/var/lib/dpkg/status", root / "var/lib/dpkg")
+    lent = ["/usr", "/etc/alternatives", "/etc/ssl", "/etc/ld.so.cache"]
     build = ["build", "--isolation=chroot", "--network=host", "--build-arg=BUILDER=builder"]
     build += [f"--volume={path}:{path}:ro" for path in lent]
     build += [f"--volume={folder}/build:/source/build", "--tag=exitgate:0.1.0", project]

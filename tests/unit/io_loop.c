@@ -69,3 +69,69 @@ TEST(many_modest_accounts_do_not_starve_the_rest)
 {
     assert_in_range(count_served_first((struct account){0}, NULL), CROWD, 3 * CROWD);
 }
+
+/* Many descriptors and a modest neighbour are always ready, and none of them does any work. */
+struct throng {
+    struct watch usual[800], modest;
+    struct account account;
+    struct timer cut;
+    unsigned usual_served, modest_served, modest_before_cut;
+    bool cuts;
+};
+
+static void serve_usual(void *context)
+{
+    struct throng *throng = context;
+    if (++throng->usual_served == COUNT_OF(throng->usual) && throng->cuts) {
+        throng->modest_before_cut = throng->modest_served;
+        timer_start_first(&throng->cut);
+    }
+}
+
+static void serve_modest(void *context)
+{
+    if (++((struct throng *)context)->modest_served == 2000)
+        loop_stop();
+}
+
+static void run_throng(struct throng *throng)
+{
+    loop_open();
+    timer_init(&throng->cut, serve_lone, NULL);
+    watch_init(&throng->modest, eventfd(1, 0), EV_READ, serve_modest, throng);
+    watch_charge(&throng->modest, &throng->account);
+    watch_set(&throng->modest, true);
+    EACH_ROW (watch, throng->usual) {
+        watch_init(watch, eventfd(1, 0), EV_READ, serve_usual, throng);
+        watch_set(watch, true);
+    }
+    loop_run();
+    EACH_ROW (watch, throng->usual) {
+        watch_set(watch, false);
+        close(watch->fd);
+    }
+    watch_set(&throng->modest, false);
+    close(throng->modest.fd);
+    loop_close();
+}
+
+TEST(looking_again_for_a_modest_account_does_not_starve_the_rest)
+{
+    struct throng throng = {.account.is_tenant = true};
+    run_throng(&throng);
+    assert_true(throng.usual_served > 10 * throng.modest_served);
+}
+
+TEST(a_cut_is_not_overtaken_by_what_goes_first)
+{
+    struct throng throng = {.account.is_tenant = true, .cuts = true};
+    run_throng(&throng);
+    assert_int_equal(throng.usual_served, COUNT_OF(throng.usual));
+    assert_int_equal(throng.modest_served, throng.modest_before_cut);
+}
+
+TEST(an_urgent_account_goes_first_whatever_it_has_used)
+{
+    assert_in_range(count_served_first(IN_DEBT, &(struct account){INT64_MAX / 2, false, true}), 1,
+                    3);
+}
