@@ -31,7 +31,7 @@ install: all ## install under PREFIX (/usr/local) and DESTDIR
 	install -Dm644 deploy/apparmor/exitgate -t '$(INTO)/share/exitgate/apparmor'
 	install -Dm644 policies/examples/* -t '$(INTO)/share/doc/exitgate/examples'
 	install -Dm644 docs/* -t '$(INTO)/share/doc/exitgate/docs'
-	install -Dm644 README.md -t '$(INTO)/share/doc/exitgate'
+	install -Dm644 README.md CONTRIBUTING.md -t '$(INTO)/share/doc/exitgate'
 	install -Dm644 $(MADE)/*.1 -t '$(INTO)/share/man/man1'
 	install -Dm644 $(MADE)/*.5 -t '$(INTO)/share/man/man5'
 	install -Dm644 packaging/completion.bash '$(INTO)/share/bash-completion/completions/exitgate'
@@ -51,7 +51,7 @@ packages-deb packages-packages:
 DEB_SOURCE := $(BUILD)/deb/exitgate
 deb: packages-deb ## build a Debian package, in build/deb
 	rm -rf $(BUILD)/deb && mkdir -p $(DEB_SOURCE)/tests/fuzz
-	cp -a Makefile README.md deploy docs packaging policies scripts src systemd $(DEB_SOURCE)
+	cp -a Makefile *.md deploy docs packaging policies scripts src systemd $(DEB_SOURCE)
 	cp -a tests/fuzz/fuzz.mk $(DEB_SOURCE)/tests/fuzz && cp -a packaging/debian $(DEB_SOURCE)
 	cd $(DEB_SOURCE) && env -u MAKELEVEL -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
 

@@ -167,8 +167,9 @@ def test_no_shape_that_loads_is_marked_as_wrong(gate, kind):
 
 
 def test_the_shipped_files_are_valid():
-    gateways = [PROJECT / "systemd/gateway.yaml", PROJECT / "deploy/container/gateway.yaml"]
-    for kind, paths in ("policy", list(PROJECT.glob("policies/**/*.yaml"))), ("gateway", gateways):
+    gateways = [PROJECT / "systemd/gateway.yaml", *PROJECT.glob("deploy/*/gateway.yaml")]
+    policies = [*PROJECT.glob("policies/**/*.yaml"), *PROJECT.glob("deploy/*/policy.yaml")]
+    for kind, paths in ("policy", policies), ("gateway", gateways):
         schema = schema_of(kind)
         assert paths
         for path in paths:
