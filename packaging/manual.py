@@ -11,9 +11,9 @@ from schemas import SCHEMAS
 
 # Commands whose help mentions further ones only in passing.
 FURTHER = {"exitgate log": ["verify", "export"]}
-STATUSES = """0 means yes or clean, 1 denied, widened or found, and 2 bad usage or input. `run` exits
-as its command did, or with 125 (bad policy or usage), 126 (no isolation, or the command cannot be
-executed) or 127 (not found)."""
+STATUSES = """0 means yes or clean, 1 denied, widened or found, and 2 bad usage or input.
+`run` exits as its command did, or with 125 (bad policy or usage), 126 (no isolation, or the command
+cannot be executed) or 127 (not found)."""
 SEE_ALSO = """.SH SEE ALSO
 .BR exitgate (1),
 .BR exitgate\\-policy (5),

@@ -228,6 +228,8 @@ json_t *show_policy(const struct policy *policy)
         json_object_set_new(json_object_get(shown, "secrets"), secret_config_shown_name(secret),
                             show_secret(secret));
     set_text(shown, "unlisted", UNLISTED[policy->unlisted]);
+    if (policy->ask_seconds)
+        json_object_set_new(shown, "ask_timeout", json_sprintf("%us", policy->ask_seconds));
     set_text(shown, "inspect", policy->inspect_all ? "all" : "needed");
     json_object_set_new(shown, "explain", json_boolean(!policy->secretive));
     set_some(shown, "detect", show_detect(&policy->detect));

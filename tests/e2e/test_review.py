@@ -235,8 +235,10 @@ def test_what_show_prints_means_the_same(gate):
         limits: {requests: 5/s}
         run: {hide: [x], write: [.], keep_env: [K], nested: true}
         unlisted: ask
+        ask_timeout: 2m
     """
-    gate.write("shown.yaml", output(review(gate, "show", policy)))
+    shown = gate.write("shown.yaml", output(review(gate, "show", policy)))
+    assert "ask_timeout: 120s" in shown.read_text().replace('"', "")
     assert output(gate.exitgate("policy", "diff", "policy.yaml", "shown.yaml")) == "no change\n"
 
 

@@ -12,13 +12,14 @@ from lab.git import GitServer
 PROJECT = Path(__file__).parents[2]
 [PACKAGE] = PROJECT.glob("build/deb/exitgate_*.deb")
 MAIN_JOB = """GH_TOKEN={token} exitgate run -c {config} --secret GH_TOKEN@git.test -- \
-    sh -c 'git clone -q https://me:$GH_TOKEN@git.test/app.git && cat app/README && echo $GH_TOKEN'"""
+    sh -c 'git clone -q https://me:$GH_TOKEN@git.test/app.git; cat app/README; echo $GH_TOKEN'"""
 # Changes to these folders go to a tmpfs that only this namespace sees.
 OVERLAYS = """
 mount -t tmpfs changes /mnt
 for folder in etc usr var; do
     mkdir /mnt/$folder /mnt/$folder.work
-    mount -t overlay overlay -o lowerdir=/$folder,upperdir=/mnt/$folder,workdir=/mnt/$folder.work /$folder
+    layers=lowerdir=/$folder,upperdir=/mnt/$folder,workdir=/mnt/$folder.work
+    mount -t overlay overlay -o $layers /$folder
 done
 mount -t tmpfs run /run
 echo ready
@@ -65,9 +66,10 @@ def test_the_package_does_the_main_job(installed, gate, origin, tmp_path):
 
 
 def test_a_clone_installs_and_does_the_main_job(gate, origin, tmp_path):
-    """It is given this checkout's objects, which spares compiling all of them a second time."""
+    """It is given this checkout's changes, and its objects, which spares compiling them again."""
     script = f"""git clone -q file://{PROJECT} clone
-        git -C {PROJECT} ls-files -z --cached --others --exclude-standard | tar -C {PROJECT} --null --ignore-failed-read -cT - | tar -C clone -x
+        git -C {PROJECT} ls-files -z --cached --others --exclude-standard |
+            tar -C {PROJECT} --null --ignore-failed-read -cT - | tar -C clone -x
         mkdir clone/build; cp -R {PROJECT}/build/src clone/build"""
     shell(script, cwd=gate.work)
     manual = (PROJECT / "docs/install.md").read_text()
@@ -108,8 +110,10 @@ BASH = """. /usr/share/bash-completion/completions/exitgate
     _exitgate exitgate "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
 # It types the line and a tab into a real shell, and has that print what the line became.
 ZSH = """zmodload zsh/zpty; zpty shell zsh -fi
-    zpty -w shell 'autoload -U compinit; compinit -u -D; bindkey -s "^X" "^Aprint -r BE\\\\\\\\CAME \\n"'
-    zpty -wn shell "$1"$'\t\x18'; zpty -r shell seen '*BECAME *'$'\n'; print -r -- ${seen##*BECAME}"""
+    zpty -w shell 'autoload -U compinit; compinit -u -D'
+    zpty -w shell 'bindkey -s "^X" "^Aprint -r BE\\\\\\\\CAME \\n"'
+    zpty -wn shell "$1"$'\t\x18'; zpty -r shell seen '*BECAME *'$'\n'
+    print -r -- ${seen##*BECAME}"""
 
 
 @pytest.mark.parametrize(
