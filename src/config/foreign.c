@@ -31,11 +31,22 @@ static bool begins_line_with_our_key(struct slice text)
     return false;
 }
 
+/* It spares a large policy in JSON from being parsed twice. */
+static bool opens_with_our_key(struct slice text)
+{
+    struct slice key, rest;
+    if (!slice_drop_prefix(&text, "{"))
+        return false;
+    text = slice_trim(text);
+    return slice_drop_prefix(&text, "\"") && slice_split(text, '"', &key, &rest) &&
+           slice_among(key, OUR_KEYS);
+}
+
 /* If it is not, this leaves the tree in the draft, or else the reason for none in `syntax`. */
 static bool is_ours(struct draft *draft, struct error *syntax)
 {
     const struct foreign_source *source = draft->source;
-    if (begins_line_with_our_key(source->text))
+    if (opens_with_our_key(source->text) || begins_line_with_our_key(source->text))
         return true;
     draft->root = node_parse(draft->arena, source->path, source->text, syntax);
     for (const char *const *key = OUR_KEYS; draft->root && *key; key++)

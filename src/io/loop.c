@@ -128,7 +128,7 @@ static void run(loop_callback *callback, void *context, struct account *account,
         charge(account, ACCOUNT_RATE * spent);
     if (priority == FIRST) {
         charge(&pace.first, FIRST_RATE * spent);
-        if (account && account->is_tenant) {
+        if (is_modest(account) && account->is_tenant) {
             pace.modest = account;
             pace.modest_at = pace.now;
         }
@@ -150,14 +150,14 @@ static void release(struct event **event)
 
 /* Watches */
 
-/* One that has gone first twice, with none of the usual work done between, next waits its turn. */
+/* One that goes first twice while the same usual work waits, next waits its turn. */
 static void on_watch(evutil_socket_t fd, short what, void *context)
 {
     struct watch *watch = context;
     int priority = event_get_priority(watch->event);
     bool hogs = priority == FIRST && !(watch->account && watch->account->is_urgent) &&
-                watch->usual_runs == pace.usual_runs && count_waiting();
-    watch->usual_runs = pace.usual_runs;
+                watch->usual_runs == pace.usual_runs;
+    watch->usual_runs = (uint16_t)(pace.usual_runs - (count_waiting() ? 0 : 1));
     event_priority_set(watch->event, (int)(hogs ? USUAL : priority_of(watch->account)));
     run(watch->callback, watch->context, watch->account, priority);
 }

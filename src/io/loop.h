@@ -30,7 +30,7 @@ struct watch {
     struct account *account;
     int fd;
     short what;
-    uint16_t usual_runs; /* that the loop had made when this last ran */
+    uint16_t usual_runs; /* that the loop had made when this last overtook others */
 };
 
 struct timer {
