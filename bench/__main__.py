@@ -27,9 +27,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="lab/enter python3 -m bench", description=__doc__)
     parser.add_argument("build", type=Path, help="the folder with exitgate and bench-load")
     parser.add_argument("--tools", type=Path, default="build/tools", help="peers not from Debian")
-    parser.add_argument("--rounds", type=int, default=7, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=15, help="default: %(default)s")
     parser.add_argument(
-        "--seconds", type=float, default=1, help="of load in each turn; default: %(default)s"
+        "--seconds", type=float, default=0.5, help="of load in each turn; default: %(default)s"
     )
     parser.add_argument("--only", nargs="+", choices=CONTESTS, default=CONTESTS, help="contests")
     parser.add_argument("--chart", type=Path, help="where to draw; default: BUILD/bench.svg")

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench.process import Command, Process
@@ -13,7 +14,6 @@ HOST = "origin.test"
 ORDERS_PORT = 9000
 TOKEN = "ghp_R3a1T0kenVa1ue9f8e7d6c5b4a3Zyxwvutsr"
 SMALL, LARGE = 1024, 64 << 20
-LOWEST_PRIORITY = ["chrt", "--idle", "0"]
 
 NGINX_PREAMBLE = """
 daemon off; master_process off; user root; pid nginx.pid;
@@ -49,8 +49,10 @@ def large_files() -> dict[str, bytes]:
     }
 
 
-def serve_web(stage: Stage, large: bool = False, port: int = 443, meek: bool = False) -> None:
-    """It answers only requests with the real token. A meek one yields its core to all others."""
+def serve_web(
+    stage: Stage, large: bool = False, port: int = 443, prefix: Sequence[str] = ()
+) -> None:
+    """It answers only requests with the real token. `prefix` goes before its command."""
     folder = stage.make_folder()
     small = json.dumps([{"id": number, "state": "open"} for number in range(99)]).encode()
     for name, content in {"small": small[:SMALL], **(large_files() if large else {})}.items():
@@ -65,4 +67,4 @@ def serve_web(stage: Stage, large: bool = False, port: int = 443, meek: bool = F
         }}
     }}"""
     (folder / "nginx.conf").write_text(settings)
-    start(stage, LOWEST_PRIORITY * meek + NGINX_COMMAND, folder, port)
+    start(stage, [*prefix, *NGINX_COMMAND], folder, port)

@@ -18,8 +18,9 @@ HEAD = """\
 def describe_machine() -> str:
     models = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     processor = models[0] if models else platform.machine()
+    processor = re.sub(r"\((R|TM)\)| Processor", "", processor)
     kernel = ".".join(platform.release().split(".")[:2])
-    return f"{os.cpu_count()} cores of an {processor}, Linux {kernel}"
+    return f"{os.cpu_count()} cores ({processor}), Linux {kernel}"
 
 
 def figure(value: float, digits: int = 3) -> str:

@@ -28,6 +28,8 @@ Groups = X25519:P-256
 NumTickets = 0
 """
 
+SLOW_ROUNDS = 5
+
 Turn = Callable[[], Sample]
 
 
@@ -99,11 +101,11 @@ class Stage:
         """A gateway's rules outlive it, and would have later contests' connections tracked."""
         self.cleanup.callback(subprocess.check_call, ["nft", "flush", "ruleset"])
 
-    def race(self, entrants: Mapping[str, Turn]) -> dict[str, list[Sample]]:
-        """Gives each a turn in every round, and its share of going first."""
+    def race(self, entrants: Mapping[str, Turn], slow: bool = False) -> dict[str, list[Sample]]:
+        """Gives each a turn in every round, and its share of going first. Slow ones get fewer."""
         names = list(entrants)
         samples: dict[str, list[Sample]] = {name: [] for name in names}
-        for index in range(self.rounds):
+        for index in range(min(self.rounds, SLOW_ROUNDS) if slow else self.rounds):
             first = index % len(names)
             for name in names[first:] + names[:first]:
                 samples[name].append(entrants[name]())

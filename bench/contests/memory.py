@@ -52,7 +52,8 @@ def memory(stage: Stage) -> Iterator[Row]:
             "tunnel": holding(stage, lambda: Exitgate(stage, TUNNELS), "orders", IDLE_TUNNELS),
             "ours": holding(stage, lambda: Exitgate(stage, SWAP), "http1", IDLE_CONNECTIONS),
             "HAProxy": holding(stage, lambda: Haproxy(stage, True), "http1", IDLE_CONNECTIONS),
-        }
+        },
+        slow=True,
     )
     yield Row("Memory, an idle tunnel", "KiB", found["tunnel"], target=2)
     work = "Memory, an idle inspected connection"

@@ -80,7 +80,8 @@ def review(stage: Stage) -> Iterator[Row]:
             "replay": replay,
             "1%": lambda: run("diff", "old.yaml", "new.yaml"),
             "all": lambda: run("diff", "old.yaml", "other.yaml"),
-        }
+        },
+        slow=True,
     )
     yield Row("`policy replay`, a million records", "s", found["replay"], target=5)
     yield Row("`policy replay`, peak memory", "MiB", memory, target=100)

@@ -1,6 +1,7 @@
 """How the cost changes with many rules, many connections, a busy neighbour, a second worker."""
 
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 
@@ -19,6 +20,7 @@ MANY_RULES, FEW_RULES = 100_000, 10
 # Each has two answers in a sandbox's DNS cache, which then holds them all.
 NAMES_IN_USE = 2000
 NEIGHBOURS_PORT = 8443
+LOWEST_PRIORITY, REAL_TIME = ["chrt", "--idle", "0"], ["chrt", "--fifo", "1"]
 
 
 def hosts(count: int) -> list[str]:
@@ -54,7 +56,8 @@ def rules(stage: Stage) -> Iterator[Row]:
         {
             "ours": loading(stage, lambda: with_rules(stage, MANY_RULES)),
             "Squid": loading(stage, lambda: Squid(stage, hosts(MANY_RULES))),
-        }
+        },
+        slow=True,
     )
     yield Row("100,000 rules, loading", "ms", found["ours"], "Squid", found["Squid"], 0.25)
 
@@ -89,12 +92,14 @@ class Pair(Exitgate):
 
 def neighbour(stage: Stage) -> Iterator[Row]:
     """The flood's client and origin yield the load's core, so only the worker delays the other."""
-    origins.serve_web(stage)
-    origins.serve_web(stage, large=True, port=NEIGHBOURS_PORT, meek=True)
+    urgent = REAL_TIME * (subprocess.run([*REAL_TIME, "true"], capture_output=True).returncode == 0)
+    milliseconds = round(2000 * stage.seconds)
+    origins.serve_web(stage, prefix=urgent)
+    origins.serve_web(stage, large=True, port=NEIGHBOURS_PORT, prefix=LOWEST_PRIORITY)
     both = [f"{HOST}:443", f"{HOST}:{NEIGHBOURS_PORT}"]
     secrets = {"KEY": {"from": {"file": "token"}, "hosts": both}}
     pair = Pair(stage, {"allow": both, "limits": LIMITS, "secrets": secrets})
-    quiet = Client(pair, "http1", pause=1000)
+    quiet = Client(pair, "http1", urgent, pause=1000, milliseconds=milliseconds)
 
     def beside(*floods: Client) -> Sample:
         for client in (*floods, quiet):
@@ -107,8 +112,8 @@ def neighbour(stage: Stage) -> Iterator[Row]:
     busy: dict[str, list[float]] = {}
 
     def flood(name: str, **options: object) -> Turn:
-        options |= pair.second() | {"port": NEIGHBOURS_PORT}
-        client = Client(pair, "http1", origins.LOWEST_PRIORITY, **options)
+        options |= pair.second() | {"port": NEIGHBOURS_PORT, "milliseconds": milliseconds}
+        client = Client(pair, "http1", LOWEST_PRIORITY, **options)
 
         def turn() -> Sample:
             before, start = pair.process.cpu(), time.perf_counter()
