@@ -114,11 +114,12 @@ test-release: all packages-test ## run them against the release build, the slow 
 
 # The tests spend much of their time waiting, so several labs share them out.
 LABS := 1 2 3 4
+SAMPLE := 1
 IN_LABS = env MAKEFLAGS= make --jobs --keep-going --output-sync=target --no-print-directory \
-	$(LABS:%=in-lab/%) TESTED=$(1) MARKS='$(2)' DATA='$(DATA)' PYTHON='$(PYTHON)'
+	$(LABS:%=in-lab/%) TESTED=$(1) MARKS='$(2)' SAMPLE=$(SAMPLE) DATA='$(DATA)' PYTHON='$(PYTHON)'
 in-lab/%:
 	EXITGATE=$(TESTED)/exitgate EXITGATE_DATA=$(DATA) EXITGATE_SHARE=$*/$(words $(LABS)) \
-		lab/enter $(PYTHON) -m pytest -m '$(MARKS)' $(PYTEST_FLAGS)
+		EXITGATE_SAMPLE=$(SAMPLE) lab/enter $(PYTHON) -m pytest -m '$(MARKS)' $(PYTEST_FLAGS)
 
 lint: lint-quick $(patsubst %,tidy/%,$(filter %.c,$(C_FILES))) ## run every linter
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,16 @@ from http2 import Http2Origin  # noqa: E402
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """With $EXITGATE_SHARE as 2/3, this lab runs the second of every three tests."""
+    """With $EXITGATE_SHARE as 2/3, this lab runs the second of every three tests.
+
+    With $EXITGATE_SAMPLE as 4, the tests are the slow ones and a fixed quarter of the others.
+    """
+    sample = int(os.environ.get("EXITGATE_SAMPLE", "1"))
+    items[:] = [
+        item
+        for item in items
+        if item.get_closest_marker("slow") or zlib.crc32(item.nodeid.encode()) % sample == 0
+    ]
     index, count = map(int, os.environ.get("EXITGATE_SHARE", "1/1").split("/"))
     items[:] = items[index - 1 :: count]
 

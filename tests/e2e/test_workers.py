@@ -233,6 +233,7 @@ def test_without_a_record_new_traffic_is_refused(gate, api, on_failure, passes):
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.slow
 def test_a_subverted_worker_can_neither_open_a_file_nor_execute(gate):
     if b"__asan_init" in gate.binary.read_bytes():
         pytest.skip("the sanitizer needs files, so that build's workers are not confined")
