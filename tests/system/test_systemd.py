@@ -123,7 +123,7 @@ def exposure(machine):
 
 
 def test_the_units_verify(machine):
-    verify = "systemd-analyze verify --recursive-errors=no"
+    verify = "systemd-analyze verify --man=no --recursive-errors=no"
     machine.run(INSTALL_FIREWALL)
     assert machine.run(f"{verify} exitgate.service exitgate.socket 2>&1") == ""
     user_unit = f"XDG_RUNTIME_DIR=/tmp {verify} --user systemd/user/exitgate.service 2>&1"
