@@ -74,8 +74,10 @@ def compose(gate, podman):
     gate.spawn("sh", "-c", f"{checks} >/dev/null 2>&1")
     eventually(engine.exists)
     yield lambda script: gate.execute("sh", "-ec", script)
-    output(gate.execute("docker-compose", "down", "--volumes", "--timeout=0"))
+    # The rules outlive the gateway. And podman wants the agent gone before the network's owner.
     output(gate.execute("nft", "flush", "ruleset"))
+    for service in ("agent", "gateway"):
+        output(gate.execute(podman, "rm", "--force", "--time=0", f"exitgate_{service}_1"))
 
 
 def test_the_sidecar_captures_the_agent_and_keeps_the_secret(gate, compose, origin, resolver):

@@ -12,7 +12,7 @@ from lab.git import GitServer
 PROJECT = Path(__file__).parents[2]
 [PACKAGE] = PROJECT.glob("build/deb/exitgate_*.deb")
 MAIN_JOB = """GH_TOKEN={token} exitgate run -c {config} --secret GH_TOKEN@git.test -- \
-    sh -c 'git clone -q https://me:$GH_TOKEN@git.test/app.git; cat app/README; echo $GH_TOKEN'"""
+    sh -ec 'git clone -q https://me:$GH_TOKEN@git.test/app.git; cat app/README; echo $GH_TOKEN'"""
 # Changes to these folders go to a tmpfs that only this namespace sees.
 OVERLAYS = """
 mount -t tmpfs changes /mnt

@@ -126,7 +126,8 @@ def test_the_units_verify(machine):
     verify = "systemd-analyze verify --man=no --recursive-errors=no"
     machine.run(INSTALL_FIREWALL)
     assert machine.run(f"{verify} exitgate.service exitgate.socket 2>&1") == ""
-    user_unit = f"XDG_RUNTIME_DIR=/tmp {verify} --user systemd/user/exitgate.service 2>&1"
+    path = "/usr/local/lib/systemd/user/exitgate.service"
+    user_unit = f"XDG_RUNTIME_DIR=/tmp {verify} --user {path} 2>&1"
     assert machine.run(user_unit, USER_UID) == ""
 
 
