@@ -1,6 +1,7 @@
 """The package and `make install`, each used outside the checkout by an ordinary user."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -66,12 +67,12 @@ def test_the_package_does_the_main_job(installed, gate, origin, tmp_path):
 
 
 def test_a_clone_installs_and_does_the_main_job(gate, origin, tmp_path):
-    """It is given this checkout's changes, and its objects, which spares compiling them again."""
-    script = f"""git clone -q file://{PROJECT} clone
-        git -C {PROJECT} ls-files -z --cached --others --exclude-standard |
-            tar -C {PROJECT} --null --ignore-failed-read -cT - | tar -C clone -x
+    """It is given this checkout's objects, which spares compiling them again."""
+    shutil.copytree(PROJECT, tmp_path / "source", ignore=shutil.ignore_patterns(".git", "build"))
+    script = f"""cd {tmp_path}/source; git init -q; git add -A; git commit -qm All
+        cd {gate.work}; git clone -q file://{tmp_path}/source clone
         mkdir clone/build; cp -R {PROJECT}/build/src clone/build"""
-    shell(script, cwd=gate.work)
+    shell(script, env=gate.environment)
     manual = (PROJECT / "docs/install.md").read_text()
     install = re.search("make install .*", manual)[0]
     output(gate.execute("sh", "-ec", f"cd clone; {install}; mv ../clone ../moved", timeout=170))
