@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 
-from cryptography.hazmat.primitives import serialization
-
 from bench.origins import HOST, NGINX_COMMAND, NGINX_PREAMBLE, NGINX_WEB, ORDERS_PORT, TOKEN
 from bench.peer import Peer
 from bench.stage import Stage
-from lab import network
+from lab import network, pki
 
 REFUSED_ZONE = "refused.example"
 
@@ -47,11 +45,7 @@ class Squid(Peer):
         self.start([*not_as_root, "squid", "-N", "-f", self.folder / "squid.conf"])
 
     def swapping(self, peeks: bool) -> str:
-        key = self.stage.authority.key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
+        key = pki.private_pem(self.stage.authority.key)
         self.write("ca.pem", (self.stage.authority.pem + key).decode())
         self.served_mark = b"TCP_MISS/200"
         return f"""

@@ -23,6 +23,12 @@ def _alternative_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
+def private_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
 class Authority:
     def __init__(self, name: str = "lab root") -> None:
         self.name = _name(name)
@@ -54,12 +60,7 @@ class Authority:
         """A key and its certificate, in one PEM."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = x509.SubjectAlternativeName([_alternative_name(host) for host in hosts])
-        private = key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
-        return private + self._sign(_name(hosts[0]), key, names, False)
+        return private_pem(key) + self._sign(_name(hosts[0]), key, names, False)
 
     def server_context(self, *hosts: str) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -132,9 +132,7 @@ bool host_equal(const struct host *a, const struct host *b)
 void host_format(struct buffer *out, const struct host *host, uint16_t port)
 {
     bool bracketed = host->is_address && !address_is_v4(&host->address);
-    buffer_add_text(out, bracketed ? "[" : "");
-    buffer_add_text(out, host->text);
-    buffer_add_text(out, bracketed ? "]" : "");
+    BUFFER_JOIN(out, bracketed ? "[" : "", host->text, bracketed ? "]" : "");
     if (port) {
         buffer_add_byte(out, ':');
         buffer_add_decimal(out, port);

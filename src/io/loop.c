@@ -111,7 +111,8 @@ static void end_turn_if_due(void)
         event_base_loopcontinue(base);
 }
 
-static void run(loop_callback *callback, void *context, struct account *account, int priority)
+static void run(loop_callback *callback, void *context, struct account *account,
+                enum priority priority)
 {
     int64_t last_end = pace.now, start = read_clock();
     /* After what went first, libevent looks again, and others wait for that too. */
@@ -120,7 +121,7 @@ static void run(loop_callback *callback, void *context, struct account *account,
     pace.running = priority == FIRST && is_modest(&pace.first) ? FIRST : USUAL;
     callback(context);
     pace.running = USUAL;
-    pace.last = priority == FIRST ? FIRST : USUAL;
+    pace.last = priority;
     pace.waiting = count_waiting();
 
     int64_t spent = read_clock() - start;
@@ -154,7 +155,7 @@ static void release(struct event **event)
 static void on_watch(evutil_socket_t fd, short what, void *context)
 {
     struct watch *watch = context;
-    int priority = event_get_priority(watch->event);
+    enum priority priority = (enum priority)event_get_priority(watch->event);
     bool hogs = priority == FIRST && !(watch->account && watch->account->is_urgent) &&
                 watch->usual_runs == pace.usual_runs;
     watch->usual_runs = (uint16_t)(pace.usual_runs - (count_waiting() ? 0 : 1));
@@ -195,7 +196,7 @@ void watch_charge(struct watch *watch, struct account *account)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     struct timer *timer = context;
-    int priority = event_get_priority(timer->event);
+    enum priority priority = (enum priority)event_get_priority(timer->event);
     release(&timer->event);
     run(timer->callback, timer->context, NULL, priority);
 }

@@ -78,7 +78,7 @@ static bool is_outranked(const struct rule *rule, struct ranking ranking)
 {
     if (rule->layer == LAYER_FALLBACK)
         return ranking.needs_no_fallback;
-    return rule->layer == LAYER_OWN && ranking.closest && ranking.closest != rule &&
+    return rule->layer == LAYER_OWN && ranking.closest &&
            pattern_compare(&ranking.closest->pattern, &rule->pattern) > 0;
 }
 
