@@ -25,9 +25,11 @@ for number in range(int(sys.argv[1])):
 
 @pytest.fixture
 def lines(gate):
-    """A closed record, in which most lines have no signature of their own."""
+    """A closed record, whose first and last lines are signed, and few others."""
     relay = start(gate, "connect", "")
-    refuse(relay, 100)
+    refuse(relay, 1, "first")
+    assert gate.recorded(host="first000000.test")["sig"]
+    refuse(relay, 99)
     assert relay.stop() == 0
     return gate.record.read_bytes().splitlines()
 
