@@ -1,4 +1,4 @@
-# `make` builds build/exitgate and its helper. `make help` lists the other targets.
+# `make` builds build/exitgate and its helpers. `make help` lists the other targets.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -10,8 +10,8 @@ MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc)) --no-print-dir
 
 LIBRARIES := libevent_core openssl libcares libnftnl libmnl yaml-0.1 jansson libpsl libidn2 \
 	libnghttp2 zlib sqlite3 libseccomp
-# The helper is a program of its own so that the gateway does not link libcurl.
-FETCH_LIBRARIES := libcurl jansson libcrypto libidn2
+# The helpers are programs of their own so that the gateway does not link libcurl.
+HELPER_LIBRARIES := libcurl jansson libcrypto libidn2
 
 PRESETS := $(sort $(wildcard policies/*.yaml))
 COMMA := ,
@@ -26,18 +26,19 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -fno-strict
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -DINSTRUMENTED,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DEXITGATE_VERSION='"$(VERSION)"' -Isrc \
 	-DPRESET_NAMES='"$(subst $(eval) ,$(COMMA),$(basename $(notdir $(PRESETS))))"' \
-	$(shell pkg-config --cflags $(LIBRARIES) $(FETCH_LIBRARIES))
+	$(shell pkg-config --cflags $(LIBRARIES) $(HELPER_LIBRARIES))
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS)
 LINK = $(CC) $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LINK_LIBRARIES = $(shell pkg-config --libs $(LIBRARIES))
 
-FETCH_SOURCES := $(wildcard src/helpers/*.c)
-FETCH_OBJECTS := $(FETCH_SOURCES:%.c=$(BUILD)/%.o)
-SOURCES := $(filter-out $(FETCH_SOURCES),$(wildcard src/*/*.c))
+HELPER_SOURCES := $(wildcard src/helpers/*.c src/kube/*.c)
+HELPER_OBJECTS := $(HELPER_SOURCES:%.c=$(BUILD)/%.o)
+SOURCES := $(filter-out $(HELPER_SOURCES),$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
 LOAD_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bench/load/*.c))
+PROGRAMS := exitgate exitgate-fetch exitgate-kube
 C_FILES := $(wildcard src/*/*.[ch] tests/*/*.[ch] bench/load/*.[ch])
 SCRIPTS := .ci/run scripts/install-packages scripts/coverage lab/enter tests/fuzz/run \
 	packaging/image-root packaging/debian/post*
@@ -51,7 +52,7 @@ LEAST_COVERAGE := 90
 	sanitized demo test test-unit test-end-to-end test-release coverage lint lint-quick
 .PHONY: format bench soak clean
 
-all: $(BUILD)/exitgate $(BUILD)/exitgate-fetch ## build build/exitgate and build/exitgate-fetch
+all: $(PROGRAMS:%=$(BUILD)/%) ## build build/exitgate and its helpers
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
@@ -72,12 +73,14 @@ $(BUILD)/exitgate: $(OBJECTS)
 	@$(LINK) $^ $(LINK_LIBRARIES) -o $@
 
 # From an archive, the linker takes only the parts that are used.
-$(BUILD)/base.a: $(filter $(BUILD)/src/base/%,$(OBJECTS))
-	@rm -f $@ && $(AR) rcs $@ $^
+$(BUILD)/parts.a: $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(patsubst %,src/%/*.c,base io http helpers)))
+	@rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/exitgate-fetch: $(FETCH_OBJECTS) $(BUILD)/base.a
+$(BUILD)/exitgate-fetch: $(BUILD)/src/helpers/fetch.o $(BUILD)/parts.a
+$(BUILD)/exitgate-kube: $(filter $(BUILD)/src/kube/%,$(HELPER_OBJECTS)) $(BUILD)/parts.a
+$(BUILD)/exitgate-fetch $(BUILD)/exitgate-kube:
 	@echo "link $@"
-	@$(LINK) $^ $(shell pkg-config --libs $(FETCH_LIBRARIES)) -o $@
+	@$(LINK) $^ $(shell pkg-config --libs $(HELPER_LIBRARIES)) -o $@
 
 $(UNIT_OBJECTS): | packages-test
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/main.o,$(OBJECTS))
@@ -90,7 +93,7 @@ $(BUILD)/bench-load: $(LOAD_OBJECTS)
 sanitized: packages-test
 	@$(MAKE) BUILD=$(SANITIZED) CC=clang SANITIZE=address,undefined \
 		CFLAGS='-O1 -g -fno-omit-frame-pointer $(COUNT_LINES)' \
-		$(SANITIZED)/exitgate $(SANITIZED)/exitgate-fetch $(SANITIZED)/unit-tests
+		$(PROGRAMS:%=$(SANITIZED)/%) $(SANITIZED)/unit-tests
 
 demo: all packages-demo ## show it at work, in a lab with no internet
 	@lab/enter $(PYTHON) -m lab.demo $(BUILD)/exitgate
@@ -197,4 +200,4 @@ include packaging/packaging.mk tests/fuzz/fuzz.mk
 clean: ## remove build/
 	rm -rf build
 
--include $(OBJECTS:.o=.d) $(FETCH_OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(LOAD_OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(HELPER_OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(LOAD_OBJECTS:.o=.d)

@@ -3,7 +3,7 @@
 _exitgate_commands() {
     case "$*" in
     sandbox) echo add ls env rm quarantine release ;;
-    firewall) echo show remove ;;
+    firewall) echo show remove shut ;;
     log) echo verify export ;;
     "" | policy) exitgate "$@" --help | sed -n '/Example/q; s/^  \([a-z]*\)  *[a-z].*/\1/p' ;;
     esac

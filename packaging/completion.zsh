@@ -14,7 +14,7 @@ fi
 for word in "${(@)words[2, CURRENT - 1]}" ""; do
     case "$chosen" in
     sandbox) subcommands=(add ls env rm quarantine release) ;;
-    firewall) subcommands=(show remove) ;;
+    firewall) subcommands=(show remove shut) ;;
     log) subcommands=(verify export) ;;
     "" | policy)
         subcommands=(${(f)"$(exitgate $chosen --help |

@@ -22,7 +22,7 @@ PUT_UNIT = install -Dm644 $(1) -t '$(2)' && sed -i 's|/usr/local/|$(PREFIX)/|' '
 
 install: all ## install under PREFIX (/usr/local) and DESTDIR
 	install -D $(BUILD)/exitgate -t '$(INTO)/bin'
-	install -D $(BUILD)/exitgate-fetch -t '$(INTO)/libexec/exitgate'
+	install -D $(BUILD)/exitgate-fetch $(BUILD)/exitgate-kube -t '$(INTO)/libexec/exitgate'
 	$(call PUT_UNIT,systemd/exitgate.service,$(DESTDIR)$(UNIT_FOLDER))
 	$(call PUT_UNIT,systemd/exitgate.socket,$(DESTDIR)$(UNIT_FOLDER))
 	$(call PUT_UNIT,systemd/user/exitgate.service,$(INTO)/lib/systemd/user)

@@ -288,6 +288,7 @@ GATEWAY = {
     "worker_user": text("A user that only the workers run as. It takes root."),
     "drain": about(TIME, "How long open connections get after SIGTERM. Default: 30s."),
     "ca": keys("A certificate authority of your own.", CA),
+    "mask_key": text("A file of 32 random bytes. Gateways that share it give the same masks."),
     "sandboxes": named(keys("A sandbox.", SANDBOX, "policy"), "By name, each with an identity."),
     "baseline": text("A policy file whose denies and reactions bind every sandbox."),
     "secrets": named(keys("A secret.", LENT_SECRET, "from", "hosts"), "To lend to policies."),

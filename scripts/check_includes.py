@@ -25,6 +25,7 @@ MAY_INCLUDE = {
     "selftest": "base io http config rules dns broker jail",
     "review": "base io http config detect rules audit",
     "helpers": "base",
+    "kube": "base io http helpers",
     "cli": f"{BELOW_PROXY} firewall proxy jail worker gateway control modes selftest review",
 }
 

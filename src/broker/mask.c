@@ -110,8 +110,9 @@ void mask_derive_in_shape(struct buffer *out, const struct mask_key *key, const 
                         draw(&generator, slice_make(shape->alphabet, strlen(shape->alphabet))));
 }
 
+const struct mask_shape MASK_PLAIN_SHAPE = {"", ALPHANUMERIC, 40};
+
 const struct mask_shape *mask_fixed_shape(const struct secret_config *config, bool aws)
 {
-    static const struct mask_shape AWS_SECRET_KEY = {"", ALPHANUMERIC, 40};
-    return aws ? &AWS_SECRET_KEY : config->shape.alphabet ? &config->shape : NULL;
+    return aws ? &MASK_PLAIN_SHAPE : config->shape.alphabet ? &config->shape : NULL;
 }

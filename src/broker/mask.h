@@ -27,3 +27,6 @@ void mask_derive_in_shape(struct buffer *out, const struct mask_key *key, const 
 
 /* The shape that the secret's mask has whatever its value, or NULL. */
 const struct mask_shape *mask_fixed_shape(const struct secret_config *config, bool aws);
+
+/* Forty letters and digits, as an AWS secret key may be. */
+extern const struct mask_shape MASK_PLAIN_SHAPE;

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "cli/cli.h"
 #include "firewall/router_tables.h"
+#include "gateway/doorways.h"
 
 static int compare_captives(const void *first, const void *second)
 {
@@ -112,14 +113,24 @@ static int remove_rules(bool json, struct buffer *out)
     return EXIT_YES;
 }
 
+static bool shut(const char *path, struct error *error)
+{
+    struct gateway_config *config = gateway_config_load(path, error);
+    bool done = config && doorways_shut_in(config, error);
+    gateway_config_free(config);
+    return done;
+}
+
 int command_firewall(char **words)
 {
     bool json = false;
-    const struct flag table[] = {{"json", 0, NULL, "print JSON", .set = &json}, {0}};
+    const char *config = NULL;
+    const struct flag table[] = {
+        CONFIG_FLAG(&config), {"json", 0, NULL, "print JSON", .set = &json}, {0}};
     const struct syntax syntax = {
-        "firewall show|remove [--json]",
+        "firewall show|remove|shut [-c CONFIG] [--json]",
         "Lists the sandboxes that the kernel's rules capture, or removes the rules, which lets "
-        "them out.",
+        "them out. `shut` closes in those of a gateway file until the gateway starts.",
         "sudo exitgate firewall show",
         table,
     };
@@ -129,15 +140,16 @@ int command_firewall(char **words)
     if (!cli_parse(&syntax, words, &arena, &operands, &error))
         return cli_fail(&error, EXIT_USAGE);
     struct slice action = slice_of(operands.count == 1 ? operands.items[0] : "");
-    if (!slice_is(action, "show") && !slice_is(action, "remove")) {
+    bool shuts = slice_is(action, "shut"), removes = slice_is(action, "remove");
+    if ((!shuts && !removes && !slice_is(action, "show")) || shuts != (config != NULL)) {
         say("usage: exitgate %s", syntax.usage);
         return EXIT_USAGE;
     }
     struct router_tables tables;
-    if (!router_tables_open(&tables, &error))
+    if ((shuts && !shut(config, &error)) || !router_tables_open(&tables, &error))
         return cli_fail(&error, EXIT_USAGE);
     SCOPED_BUFFER out = {0};
-    int status = slice_is(action, "show") ? show(&tables, json, &out) : remove_rules(json, &out);
+    int status = removes ? remove_rules(json, &out) : show(&tables, json, &out);
     router_tables_close(&tables);
     return cli_print(&out) ? status : EXIT_USAGE;
 }

@@ -183,6 +183,12 @@ static bool read_ca(void *target, const struct node *value, struct error *error)
             FAIL_AT(error, &value->place, "`ca` needs `certificate` and `key`"));
 }
 
+static bool read_mask_key(void *target, const struct node *value, struct error *error)
+{
+    struct gateway_config *config = target;
+    return node_to_path(&config->arena, value, &config->mask_key, error);
+}
+
 static bool read_control(void *target, const struct node *value, struct error *error)
 {
     struct gateway_config *config = target;
@@ -241,6 +247,7 @@ static const struct node_key GATEWAY_KEYS[] = {
     {"worker_user", read_worker_user},
     {"drain", read_drain},
     {"ca", read_ca},
+    {"mask_key", read_mask_key},
     {"sandboxes", read_sandboxes},
     {"baseline", read_baseline},
     {"secrets", read_secrets},

@@ -41,6 +41,7 @@ struct gateway_config {
     VECTOR(struct source_config) alerts; /* where findings go */
     struct upstream_config upstream;
     const char *ca_certificate, *ca_key; /* files, if `serve` is given a CA */
+    const char *mask_key;                /* a file, if it shares its masks with other gateways */
     struct listen_address proxy, dns, metrics;
     unsigned workers; /* 0 for one per core */
     unsigned drain_seconds;

@@ -86,6 +86,29 @@ void api_reload(struct caller *caller)
     caller_order(caller, control_plan_reload, api_status);
 }
 
+/* Trying a policy */
+
+void api_validate(struct caller *caller)
+{
+    struct change change = {caller->supervisor};
+    struct error error;
+    const char *text =
+        plan_policy_text(&caller->arena, json_object_get(caller->json, "policy"), &error);
+    const struct rulebook *book = text ? plan_inline_policy(&change, text, &error) : NULL;
+    if (book) {
+        jsonw_open(&caller->reply, NULL, '{');
+        jsonw_text(&caller->reply, "policy_digest", rulebook_policy(book)->digest);
+        jsonw_open(&caller->reply, "secrets", '[');
+        VECTOR_EACH (secret, &rulebook_policy(book)->secrets)
+            jsonw_text(&caller->reply, NULL, secret->name);
+        buffer_add_text(&caller->reply, "]}");
+        caller_reply(caller, 200);
+    } else {
+        caller_fail(caller, 400, "%s", error.text);
+    }
+    change_free(&change);
+}
+
 /* Events */
 
 void api_events(struct caller *caller)
@@ -93,7 +116,7 @@ void api_events(struct caller *caller)
     const char *sandbox = caller_parameter(caller, "sandbox");
     caller->name =
         sandbox ? arena_printf(&caller->arena, "\"sandbox\":\"%s\",\"labels\"", sandbox) : NULL;
-    caller->only_findings = slice_is(slice_of(caller_parameter(caller, "findings")), "true");
+    caller->only_findings = caller_asks_for(caller, "findings");
     caller->stage = CALLER_FOLLOWING;
     stream_write(caller->stream, SLICE("HTTP/1.1 200 OK\r\nContent-Type: application/x-ndjson\r\n"
                                        "Transfer-Encoding: chunked\r\nConnection: close\r\n\r\n"));

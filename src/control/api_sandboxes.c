@@ -1,5 +1,6 @@
-/* The routes under /v1/sandboxes. */
+/* The routes about sandboxes. */
 #include "audit/record.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "control/caller.h"
 #include "gateway/plan.h"
@@ -49,6 +50,7 @@ static void describe(struct buffer *out, const struct sandbox *sandbox)
     jsonw_close(out, '}');
 }
 
+/* Every sandbox has the label NULL. */
 static bool has_label(const struct sandbox *sandbox, const char *wanted)
 {
     struct slice name, value;
@@ -56,17 +58,18 @@ static bool has_label(const struct sandbox *sandbox, const char *wanted)
     VECTOR_EACH (label, &sandbox_config(sandbox)->labels)
         if (slice_is(name, label->name))
             return !has_value || slice_is(value, label->value);
-    return false;
+    return !wanted;
 }
 
 void api_list_sandboxes(struct caller *caller)
 {
     const char *label = caller_parameter(caller, "label");
+    bool only_quarantined = caller_asks_for(caller, "quarantined");
     const struct sandbox *sandbox;
     jsonw_open(&caller->reply, NULL, '{');
     jsonw_open(&caller->reply, "sandboxes", '[');
     TAILQ_FOREACH (sandbox, &caller->supervisor->sandboxes, link)
-        if (!label || has_label(sandbox, label))
+        if (has_label(sandbox, label) && (sandbox->quarantined || !only_quarantined))
             describe(&caller->reply, sandbox);
     buffer_add_text(&caller->reply, "]}");
     caller_reply(caller, 200);
@@ -127,8 +130,8 @@ void api_show_environment(struct caller *caller)
     if (!sandbox)
         return;
     struct environment environment = {&caller->arena};
-    (caller->supervisor->shares_files ? sandbox_export_masks : sandbox_export_all)(sandbox,
-                                                                                   &environment);
+    bool only_masks = caller->supervisor->shares_files || caller_asks_for(caller, "masks");
+    (only_masks ? sandbox_export_masks : sandbox_export_all)(sandbox, &environment);
     jsonw_open(&caller->reply, NULL, '{');
     VECTOR_EACH (entry, &environment.entries) {
         struct slice name, value;
@@ -164,4 +167,61 @@ void api_quarantine(struct caller *caller)
 void api_release(struct caller *caller)
 {
     set_quarantine(caller, false);
+}
+
+/* Renewing */
+
+static bool is_renewable(const struct sandbox *sandbox, const char *label)
+{
+    return sandbox->definition->ends_at && has_label(sandbox, label);
+}
+
+static bool store_renewal(struct supervisor *supervisor, const char *label, int64_t ends_at,
+                          struct error *error)
+{
+    const struct sandbox *sandbox;
+    bool stored = store_begin(supervisor->store, error);
+    TAILQ_FOREACH (sandbox, &supervisor->sandboxes, link)
+        if (stored && is_renewable(sandbox, label))
+            stored =
+                store_set_end(supervisor->store, sandbox_config(sandbox)->name, ends_at, error);
+    if (stored && store_commit(supervisor->store, error))
+        return true;
+    store_abandon(supervisor->store);
+    return false;
+}
+
+void api_renew(struct caller *caller)
+{
+    struct supervisor *supervisor = caller->supervisor;
+    const char *label = json_string_value(json_object_get(caller->json, "label"));
+    const char *lifetime = json_string_value(json_object_get(caller->json, "lifetime"));
+    unsigned seconds = 0;
+    if (!label || !seconds_parse(slice_of(lifetime), &seconds) ||
+        json_object_size(caller->json) != 2) {
+        caller_fail(caller, 400, "a renewal has a `label`, and a `lifetime` such as 90s");
+        return;
+    }
+    int64_t ends_at = clock_wall_milliseconds() + 1000 * (int64_t)seconds;
+    struct error error;
+    if (!store_renewal(supervisor, label, ends_at, &error)) {
+        caller_fail(caller, 500, "%s", error.text);
+        return;
+    }
+
+    size_t count = 0;
+    struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &supervisor->sandboxes, link) {
+        if (!is_renewable(sandbox, label))
+            continue;
+        sandbox->definition->ends_at = ends_at;
+        timer_start(&sandbox->lifetime, 0);
+        count++;
+    }
+    const char *detail =
+        arena_printf(&caller->arena, "%zu with %s, for %s", count, label, lifetime);
+    if (count)
+        supervisor_record(supervisor, NULL, &(struct deed){"renew", caller->by, .detail = detail});
+    buffer_printf(&caller->reply, "{\"renewed\":%zu}", count);
+    caller_reply(caller, 200);
 }

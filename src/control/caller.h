@@ -54,6 +54,9 @@ void caller_order(struct caller *caller,
 /* The value of a key of the query string, or NULL. */
 const char *caller_parameter(struct caller *caller, const char *key);
 
+/* Whether the query string has KEY=true. */
+bool caller_asks_for(struct caller *caller, const char *key);
+
 /* Returns the sandbox that the route names, or answers that there is none and returns NULL. */
 struct sandbox *caller_sandbox(struct caller *caller);
 
@@ -64,9 +67,10 @@ void jsonw_time(struct buffer *out, const char *key, int64_t wall_milliseconds);
 void routes_dispatch(struct caller *caller);
 
 route_handler api_list_sandboxes, api_add_sandbox, api_show_sandbox, api_put_sandbox,
-    api_remove_sandbox, api_show_environment, api_quarantine, api_release;
+    api_remove_sandbox, api_show_environment, api_quarantine, api_release, api_renew;
 route_handler api_list_grants, api_grant, api_revoke, api_list_approvals, api_approve, api_refuse;
-route_handler api_status, api_reload, api_events, api_metrics, api_health, api_readiness;
+route_handler api_status, api_reload, api_validate, api_events, api_metrics, api_health,
+    api_readiness;
 
 /* For the supervisor's `on_records`, with the control as context. */
 void api_offer_records(void *context, struct slice records);

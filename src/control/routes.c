@@ -8,6 +8,8 @@ static const struct route {
 } ROUTES[] = {
     {"GET", "/v1/status", api_status},
     {"POST", "/v1/reload", api_reload},
+    {"POST", "/v1/validate", api_validate},
+    {"POST", "/v1/renew", api_renew},
     {"GET", "/v1/events", api_events},
     {"GET", "/v1/sandboxes", api_list_sandboxes},
     {"POST", "/v1/sandboxes", api_add_sandbox},

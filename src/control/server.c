@@ -115,6 +115,11 @@ const char *caller_parameter(struct caller *caller, const char *key)
     return NULL;
 }
 
+bool caller_asks_for(struct caller *caller, const char *key)
+{
+    return slice_is(slice_of(caller_parameter(caller, key)), "true");
+}
+
 struct sandbox *caller_sandbox(struct caller *caller)
 {
     struct sandbox *sandbox = sandbox_named(caller->supervisor, slice_of(caller->name));

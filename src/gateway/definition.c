@@ -61,9 +61,12 @@ bool definition_equal(const struct definition *a, const struct definition *b)
 
 /* Masks */
 
+/* Gateways that share a key may each see another value, so no value may shape their masks. */
 static const struct mask_shape *shape_of(const struct lease *lease)
 {
-    return mask_fixed_shape(lease->secret, lease->supply->config.source.aws);
+    const struct supply *supply = lease->supply;
+    const struct mask_shape *shape = mask_fixed_shape(lease->secret, supply->config.source.aws);
+    return !shape && supply->supervisor->gateway->config->mask_key ? &MASK_PLAIN_SHAPE : shape;
 }
 
 static const char *find_old_mask(const struct definition *old, const char *secret)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -134,15 +135,20 @@ static void on_repair(void *context, const char *problem)
                       &(struct deed){"repair_firewall", "gateway", .detail = problem});
 }
 
+static struct router_settings router_settings_of(const struct gateway_config *config)
+{
+    return (struct router_settings){geteuid(), geteuid() ? geteuid() : config->worker_uid,
+                                    config->has_worker_user};
+}
+
 bool doorways_open_router(struct supervisor *supervisor, struct error *error)
 {
-    const struct gateway_config *config = supervisor->gateway->config;
     if (supervisor->router)
         return true;
-    struct router *router =
-        router_open(&(struct router_settings){geteuid(), geteuid() ? geteuid() : config->worker_uid,
-                                              config->has_worker_user, on_repair, supervisor},
-                    error);
+    struct router_settings settings = router_settings_of(supervisor->gateway->config);
+    settings.on_repair = on_repair;
+    settings.context = supervisor;
+    struct router *router = router_open(&settings, error);
     SCOPED_FD log = router ? packet_log_open_router() : -1;
     if (router && log < 0)
         error_set(error, "cannot open the packet log: %m; the kernel needs nfnetlink_log");
@@ -158,20 +164,23 @@ bool doorways_open_router(struct supervisor *supervisor, struct error *error)
     return true;
 }
 
+static struct captive captive_of(const struct sandbox_config *config)
+{
+    return (struct captive){config->interface                    ? CAPTIVE_INTERFACE
+                            : config->uid == SANDBOX_OTHER_USERS ? CAPTIVE_OTHER_USERS
+                                                                 : CAPTIVE_USER,
+                            config->interface, config->sources, (uid_t)config->uid};
+}
+
 void doorways_steer(struct supervisor *supervisor, const struct sandbox_config *config,
                     const struct doorways *own, bool captured)
 {
     if (!sandbox_is_captured(config) || !supervisor->router)
         return;
     const struct doorways *ports = own->proxy_port ? own : &supervisor->capturing;
-    struct captive captive = {config->interface                    ? CAPTIVE_INTERFACE
-                              : config->uid == SANDBOX_OTHER_USERS ? CAPTIVE_OTHER_USERS
-                                                                   : CAPTIVE_USER,
-                              config->interface,
-                              config->sources,
-                              (uid_t)config->uid,
-                              ports->proxy_port,
-                              ports->dns_port};
+    struct captive captive = captive_of(config);
+    captive.proxy_port = ports->proxy_port;
+    captive.dns_port = ports->dns_port;
     (captured ? router_put : router_drop)(supervisor->router, &captive);
 }
 
@@ -217,4 +226,40 @@ void doorways_close_own(const struct supervisor *supervisor, struct doorways *do
         systemd_find_socket(&supervisor->systemd, address, SOCK_STREAM) < 0)
         unlink(address->unix_path);
     doorways_close(doorways);
+}
+
+/* Before there is a gateway */
+
+/* An interface that is shut in is forgotten while it does not exist. */
+static bool can_shut_in(const struct gateway_config *gateway, const struct router *router,
+                        const struct sandbox_config *config, struct error *error)
+{
+    if (!config->interface)
+        return check_user(gateway, config, error);
+    return (if_nametoindex(config->interface) ||
+            FAIL(error, "`%s` cannot be shut in before its interface %s exists", config->name,
+                 config->interface)) &&
+           router_can_hold(router, config->interface, error);
+}
+
+bool doorways_shut_in(const struct gateway_config *gateway, struct error *error)
+{
+    struct router_settings settings = router_settings_of(gateway);
+    loop_open();
+    struct router *router = router_open(&settings, error);
+    bool sound = router != NULL, any = false;
+    VECTOR_EACH (config, &gateway->sandboxes) {
+        if (!sound || !sandbox_is_captured(config))
+            continue;
+        struct captive captive = captive_of(config);
+        router_drop(router, &captive);
+        sound = can_shut_in(gateway, router, config, error);
+        any = true;
+    }
+    sound = sound &&
+            (any || FAIL(error, "no sandbox of the gateway file has a `uid` or an `interface`")) &&
+            router_commit(router, error);
+    router_free(router);
+    loop_close();
+    return sound;
 }

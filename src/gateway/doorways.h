@@ -32,3 +32,6 @@ MUST_CHECK bool doorways_open_router(struct supervisor *supervisor, struct error
  */
 void doorways_steer(struct supervisor *supervisor, const struct sandbox_config *config,
                     const struct doorways *own, bool captured);
+
+/* With no gateway running, loads rules under which the file's captured sandboxes reach nothing. */
+MUST_CHECK bool doorways_shut_in(const struct gateway_config *gateway, struct error *error);

@@ -59,7 +59,7 @@ static struct rulebook *keep_bounded(struct change *change, struct slice key, st
     return NULL;
 }
 
-static struct rulebook *load_inline(struct change *change, const char *text, struct error *error)
+struct rulebook *plan_inline_policy(struct change *change, const char *text, struct error *error)
 {
     struct policy *policy = policy_create();
     if (policy_load_inline(policy, slice_of(text), error))
@@ -327,8 +327,9 @@ enum outcome plan_request(struct change *change, const json_t *object, bool repl
     }
     if (namesake && !may_be_changed(namesake, error))
         return OUTCOME_CONFLICT;
-    struct rulebook *book = request.policy_text ? load_inline(change, request.policy_text, error)
-                                                : load_file(change, &config, error);
+    struct rulebook *book = request.policy_text
+                                ? plan_inline_policy(change, request.policy_text, error)
+                                : load_file(change, &config, error);
     if (!book)
         return OUTCOME_INVALID;
     struct step *step = put(change, &config, book, ORIGIN_API);

@@ -26,7 +26,15 @@ enum outcome plan_request(struct change *change, const json_t *request, bool rep
                           struct error *error);
 enum outcome plan_removal(struct change *change, struct sandbox *sandbox, struct error *error);
 
-/* plan_request.c: reads such an object, or one from the store, which lacks its inline policy. */
+/* Loads it as a request's would be. The change holds the result. Returns NULL on failure. */
+struct rulebook *plan_inline_policy(struct change *change, const char *text, struct error *error);
+
+/* plan_request.c */
+
+/* The text of a request's `policy`, or NULL if it is of the wrong type. */
+const char *plan_policy_text(struct arena *arena, const json_t *policy, struct error *error);
+
+/* Reads a sandbox's object, or one from the store, which lacks its inline policy. */
 MUST_CHECK bool plan_read_request(struct arena *arena, const json_t *object, bool stored,
                                   struct sandbox_request *request, struct sandbox_config *config,
                                   const char **to_store, struct error *error);

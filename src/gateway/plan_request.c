@@ -35,6 +35,15 @@ static void drop_place(struct error *error)
         error_set(error, "%s", cause.data);
 }
 
+const char *plan_policy_text(struct arena *arena, const json_t *policy, struct error *error)
+{
+    if (json_is_object(policy))
+        return dump(arena, policy);
+    if (!json_is_string(policy))
+        error_set(error, "`policy` is an object, or YAML in a string");
+    return json_string_value(policy);
+}
+
 bool plan_read_request(struct arena *arena, const json_t *object, bool stored,
                        struct sandbox_request *request, struct sandbox_config *config,
                        const char **to_store, struct error *error)
@@ -43,13 +52,10 @@ bool plan_read_request(struct arena *arena, const json_t *object, bool stored,
     const char *name = json_string_value(json_object_get(object, "name"));
     if (!name)
         return FAIL(error, "a sandbox is an object with a `name`");
-    if (policy && !json_is_string(policy) && !json_is_object(policy))
-        return FAIL(error, "`policy` is an object, or YAML in a string");
     *request = (struct sandbox_request){arena_text(arena, slice_of(name))};
-    if (policy)
-        request->policy_text =
-            json_is_string(policy) ? json_string_value(policy) : dump(arena, policy);
-    else if (stored && !json_object_get(object, "policy_file"))
+    if (policy && !(request->policy_text = plan_policy_text(arena, policy, error)))
+        return false;
+    if (!policy && stored && !json_object_get(object, "policy_file"))
         request->policy_text = "";
 
     json_auto_t *rest = memory_checked(json_deep_copy(object));

@@ -113,6 +113,17 @@ struct authority *state_load_authority(const char *state, struct error *error)
     return authority;
 }
 
+bool state_read_mask_key(const char *path, struct mask_key *key, struct error *error)
+{
+    SCOPED_BUFFER bytes = {.secret = true};
+    if (!file_read(path, STATE_FILE_LIMIT, &bytes, error))
+        return false;
+    if (buffer_size(&bytes) != sizeof key->bytes)
+        return FAIL(error, "%s is damaged: a mask key is %zu bytes", path, sizeof key->bytes);
+    memcpy(key->bytes, buffer_slice(&bytes).data, sizeof key->bytes);
+    return true;
+}
+
 bool state_load_mask_key(const char *state, struct mask_key *key, struct error *error)
 {
     SCOPED_ARENA arena = {0};
@@ -120,10 +131,5 @@ bool state_load_mask_key(const char *state, struct mask_key *key, struct error *
     const char *path = arena_printf(&arena, "%s/private/mask.key", state);
     memory_randomize(key->bytes, sizeof key->bytes);
     buffer_add(&bytes, slice_make(key->bytes, sizeof key->bytes));
-    if (!read_or_keep(path, &bytes, error))
-        return false;
-    if (buffer_size(&bytes) != sizeof key->bytes)
-        return FAIL(error, "%s is damaged: a mask key is %zu bytes", path, sizeof key->bytes);
-    memcpy(key->bytes, buffer_slice(&bytes).data, sizeof key->bytes);
-    return true;
+    return read_or_keep(path, &bytes, error) && state_read_mask_key(path, key, error);
 }

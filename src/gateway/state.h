@@ -29,4 +29,7 @@ int state_lock(const char *state, struct error *error);
 struct authority *state_read_authority(const char *certificate, const char *key,
                                        struct error *error);
 struct authority *state_load_authority(const char *state, struct error *error);
+
+/* The same two ways for the mask key. */
+MUST_CHECK bool state_read_mask_key(const char *path, struct mask_key *key, struct error *error);
 MUST_CHECK bool state_load_mask_key(const char *state, struct mask_key *key, struct error *error);

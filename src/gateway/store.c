@@ -220,6 +220,12 @@ bool store_set_quarantine(struct store *store, const char *name, bool quarantine
                (int64_t)quarantined, name);
 }
 
+bool store_set_end(struct store *store, const char *name, int64_t ends_at, struct error *error)
+{
+    return RUN(store, error, "UPDATE sandboxes SET ends_at = ? WHERE name = ?", "nt", ends_at,
+               name);
+}
+
 bool store_settle_mask(struct store *store, const char *sandbox, const char *secret,
                        struct buffer *mask, struct error *error)
 {

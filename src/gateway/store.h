@@ -44,6 +44,8 @@ MUST_CHECK bool store_put_sandbox(struct store *store, const struct definition *
 MUST_CHECK bool store_remove_sandbox(struct store *store, const char *name, struct error *error);
 MUST_CHECK bool store_set_quarantine(struct store *store, const char *name, bool quarantined,
                                      struct error *error);
+MUST_CHECK bool store_set_end(struct store *store, const char *name, int64_t ends_at,
+                              struct error *error);
 
 /* Replaces `mask` with the one that is stored, or if there is none, stores it. */
 MUST_CHECK bool store_settle_mask(struct store *store, const char *sandbox, const char *secret,

@@ -24,6 +24,7 @@ static text_list list_own_paths(struct arena *arena, const struct gateway_config
     text_list paths = {0};
     hidden_add(arena, &paths, config->control);
     hidden_add(arena, &paths, config->ca_key);
+    hidden_add(arena, &paths, config->mask_key);
     add_state(arena, &paths, config->state);
     if (xdg && xdg[0] == '/')
         add_state(arena, &paths, arena_printf(arena, "%s/exitgate", xdg));

@@ -41,7 +41,8 @@ static bool load_keys(struct daemon *daemon, struct error *error)
         config->ca_key ? state_read_authority(config->ca_certificate, config->ca_key, error)
                        : state_load_authority(config->state, error);
     return supervisor->authority &&
-           state_load_mask_key(config->state, &supervisor->mask_key, error);
+           (config->mask_key ? state_read_mask_key(config->mask_key, &supervisor->mask_key, error)
+                             : state_load_mask_key(config->state, &supervisor->mask_key, error));
 }
 
 static bool publish_trust(const struct daemon *daemon, struct error *error)

@@ -15,7 +15,15 @@ from lab.server import Server
 from lab.world import World
 
 pytest.register_assert_rewrite(
-    "control", "conversations", "edges", "faults", "gateways", "harness", "http2", "wire"
+    "control",
+    "conversations",
+    "edges",
+    "faults",
+    "gateways",
+    "harness",
+    "http2",
+    "replicas",
+    "wire",
 )
 
 from control import Api  # noqa: E402
@@ -24,6 +32,9 @@ from faults import Rig  # noqa: E402
 from gateways import PATHS, start  # noqa: E402
 from harness import Clock, Harness, counting_in  # noqa: E402
 from http2 import Http2Origin  # noqa: E402
+from replicas import LENDS, Fleet  # noqa: E402
+
+PROGRAMS = "exitgate", "exitgate-fetch", "exitgate-kube"
 
 
 @pytest.hookimpl(trylast=True)
@@ -56,7 +67,7 @@ def signals():
 @contextlib.contextmanager
 def counting_lines(base):
     """The counters are a mapped file, so they outlive a kill, a jail and a change of user."""
-    for program in ("exitgate", "exitgate-fetch"):
+    for program in PROGRAMS:
         subprocess.run(
             [base / program, "--version"], env=counting_in(base), input=b"", capture_output=True
         )
@@ -75,8 +86,8 @@ def base():
     """A folder that every user can read, with the binary in it."""
     with tempfile.TemporaryDirectory(prefix="exitgate-test-") as name:
         os.chmod(name, 0o755)
-        shutil.copy(os.environ["EXITGATE"], Path(name, "exitgate"))
-        shutil.copy(os.environ["EXITGATE"] + "-fetch", Path(name, "exitgate-fetch"))
+        for program in PROGRAMS:
+            shutil.copy(Path(os.environ["EXITGATE"]).with_name(program), name)
         with counting_lines(Path(name)):
             yield Path(name)
 
@@ -176,3 +187,13 @@ def start_rig(gate, api, tcp_server, clock):
 @pytest.fixture
 def rig(start_rig):
     return start_rig()
+
+
+@pytest.fixture
+def fleet(gate):
+    """A mock cluster, in which `team` has the policies `a`, `b` and `lends`."""
+    made = Fleet(gate)
+    for name, text in {"a": "allow: [a.test]", "b": "allow: [b.test]", "lends": LENDS}.items():
+        made.policy(name, text)
+    yield made
+    made.server.close()

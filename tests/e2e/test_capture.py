@@ -336,3 +336,26 @@ def test_a_flood_does_not_hide_anothers_packets(gate, boxes):
     assert gate.recorded(sandbox="one", type="packet")
     for port in ports:
         assert gate.recorded(sandbox="two", type="packet", port=port)
+
+
+@kinds("source", "ports", *USERS)
+def test_shut_closes_sandboxes_in_until_the_gateway_starts(gate, boxes, origin):
+    one, two = boxes
+    assert one.curl(ORIGIN) and two.curl(ORIGIN)
+    done = gate.manage("firewall", "shut")
+    assert done.returncode == 2 and "no sandbox" in done.stderr
+    gate.settings["sandboxes"] = {box.name: {"policy": "unread", **box.identity} for box in boxes}
+    assert output(gate.manage("firewall", "shut")).count("shut in") == 2
+    origin.reset()
+    assert not one.curl("-m0.3", ORIGIN) and not two.curl("-m0.3", ORIGIN)
+    assert not origin.connections
+    serve(gate, one, two)
+    assert has_own_access(one, two)
+    assert gate.manage("firewall", "shut").returncode == 2 and has_own_access(one, two)
+
+
+def test_shut_does_not_pass_over_an_interface_that_is_missing(gate, host):
+    gate.settings["sandboxes"] = {"vm": {"policy": "unread", "interface": "tap9"}}
+    done = gate.manage("firewall", "shut")
+    assert done.returncode == 2 and "tap9" in done.stderr
+    assert gate.exitgate("firewall", "show").returncode == 1

@@ -273,3 +273,39 @@ def test_a_client_may_log_in_on_the_connection_that_was_challenged(gate, logins)
         assert read_to_end(peer).endswith(b"hello from job.test\n")
     exports = output(gate.manage("sandbox", "env", "job"))
     assert output(gate.execute("sh", "-c", exports + "curl -sS https://job.test/"))
+
+
+def test_a_renewal_moves_the_end_of_those_with_a_label_and_a_lifetime(gate, daemon, api):
+    api.add("renewed", source="127.0.0.7", policy={}, labels={"team": "a"}, lifetime="2s")
+    api.add("lasting", source="127.0.0.8", policy={}, labels={"team": "a"})
+    api.add("other", source="127.0.0.9", policy={}, labels={"team": "b"}, lifetime="2s")
+    assert api.must("POST", "/v1/renew", {"label": "team=a", "lifetime": "1h"}) == {"renewed": 1}
+    assert gate.recorded(action="renew")["detail"] == "1 with team=a, for 1h"
+    for bad in {"lifetime": "1h"}, {"label": "team", "lifetime": "soon"}:
+        assert api.call("POST", "/v1/renew", bad)[0] == 400
+    eventually(lambda: "other" not in api.names())
+    crash_and_restart(gate, daemon)
+    assert api.names() == ["renewed", "lasting"]
+    api.must("POST", "/v1/renew", {"label": "team", "lifetime": "1s"})
+    eventually(lambda: api.names() == ["lasting"])
+
+
+def test_a_policy_can_be_validated_without_being_used(gate, daemon, api):
+    answer = api.must("POST", "/v1/validate", {"policy": BORROWS})
+    assert answer["secrets"] == ["KEY"] and api.must("GET", "/v1/status")["policies"] == 0
+    added = api.add("box", source="127.0.0.7", policy=BORROWS)
+    assert added["policy_digest"] == answer["policy_digest"]
+    for policy, cause in ("alow: []", "inline:1:1"), ("allow: [10.0.0.1]", "inline"), (7, "object"):
+        status, answer = api.call("POST", "/v1/validate", {"policy": policy})
+        assert status == 400 and cause in answer["error"]
+
+
+def test_a_mask_key_must_be_whole_and_is_hidden_from_a_command(gate):
+    key = gate.write("../keys/mask", "k" * 32)
+    assert output(gate.run(f"cat {key}")) == "k" * 32
+    gate.settings["mask_key"] = str(key)
+    assert "kkk" not in gate.run(f"cat {key}").stdout
+    for text, cause in ("k" * 33, "32 bytes"), (None, "No such file"):
+        key.write_text(text) if text else key.unlink()
+        done = gate.manage("serve")
+        assert done.returncode == 2 and cause in done.stderr

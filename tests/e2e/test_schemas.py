@@ -62,6 +62,7 @@ FILES = {
         "findings": {"webhook": {"url": "https://h.test", "authorization": INPUT}},
         "drain": "5s",
         "ca": {"certificate": "c.pem", "key": "k.pem"},
+        "mask_key": "mask.key",
         "sandboxes": {"a": {"policy": "policy.yaml", "password": INPUT}},
         "secrets": {"s": {"from": INPUT, "hosts": ["a.test"]}},
         "inline": {"localhost": [5432]},
