@@ -2,16 +2,15 @@
 
 #include <errno.h>
 #include <linux/filter.h>
-#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/landlock.h"
+#include "base/slice.h"
 
 /* The kernel reads only the low half of these arguments. */
 #define INT_ARGUMENT(index, value) SCMP_CMP(index, SCMP_CMP_MASKED_EQ, UINT32_MAX, value)
@@ -63,14 +62,8 @@ static bool refuse_newest_open_tree(void)
 static bool keep_signals_inside(void)
 {
     enum { SCOPES_SINCE = 6, SCOPE_SIGNAL = 2 };
-    const struct {
-        uint64_t files, network, scoped;
-    } rules = {.scoped = SCOPE_SIGNAL};
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) <
-        SCOPES_SINCE)
-        return true;
-    SCOPED_FD ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
-    return ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+    return landlock_version() < SCOPES_SINCE ||
+           landlock_enclose((struct landlock_fence){.scoped = SCOPE_SIGNAL});
 }
 
 bool filter_install(bool nests, struct error *error)

@@ -1,17 +1,16 @@
 #include "worker/confine.h"
 
 #include <errno.h>
-#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/landlock.h"
+#include "base/slice.h"
 
 /* An architecture lacks some of these, which libseccomp then skips. */
 static const char *const ALLOWED[] = {
@@ -123,13 +122,9 @@ static bool filter_calls(void)
 static bool shut_out_files(void)
 {
     enum { FIRST_RIGHTS = 13 };
-    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    if (version < 1)
-        return true;
-    struct landlock_ruleset_attr all = {(1ULL << (FIRST_RIGHTS + (version >= 2) + (version >= 3))) -
-                                        1};
-    SCOPED_FD ruleset = (int)syscall(SYS_landlock_create_ruleset, &all, sizeof all, 0);
-    return ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
+    long version = landlock_version();
+    int rights = FIRST_RIGHTS + (version >= 2) + (version >= 3);
+    return version < 1 || landlock_enclose((struct landlock_fence){.files = (1ULL << rights) - 1});
 }
 
 /* The sanitizers and the coverage counters read /proc and write files when the process ends. */
