@@ -163,13 +163,8 @@ int command_doctor(char **words)
     };
     SCOPED_ARENA arena = {0};
     text_list operands = {0};
-    struct error error;
-    if (!cli_parse(&syntax, words, &arena, &operands, &error))
-        return cli_fail(&error, EXIT_USAGE);
-    if (operands.count) {
-        say("usage: exitgate %s", syntax.usage);
+    if (!cli_read(&syntax, words, &arena, &operands, 0, 0))
         return EXIT_USAGE;
-    }
     if (report.json) {
         jsonw_open(&report.out, NULL, '{');
         jsonw_open(&report.out, "checks", '[');

@@ -27,8 +27,7 @@ static bool read_permissions(struct srt *srt, const char *key, struct error *err
         else if (allows)
             srt_allow(srt, slice_trim(host), &rule->place);
         else if ((problem = srt_deny(srt, slice_trim(host), &rule->place)))
-            return FAIL_AT(error, &rule->place,
-                           "this deny cannot be read, and must not be lost: %s", problem);
+            return foreign_fail_deny(&rule->place, problem, error);
     }
     if (others)
         foreign_note(draft, &list->place, "%s`permissions.%s` has %zu %s for Claude Code's tools%s",

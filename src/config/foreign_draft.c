@@ -31,6 +31,11 @@ void foreign_leave_out(struct draft *draft, const struct place *place, struct sl
                      SLICE_ARGS(slice_head(text, QUOTE_LIMIT)), why);
 }
 
+bool foreign_fail_deny(const struct place *place, const char *why, struct error *error)
+{
+    return FAIL_AT(error, place, "this deny cannot be read, and must not be lost: %s", why);
+}
+
 void foreign_note_other_keys(struct draft *draft, const struct node *map, const char *const *known)
 {
     VECTOR_EACH (value, &map->children) {

@@ -55,6 +55,9 @@ void foreign_note(struct draft *draft, const struct place *place, const char *fo
 void foreign_leave_out(struct draft *draft, const struct place *place, struct slice text,
                        const char *why);
 
+/* Sets the error for a deny that cannot be read, and is false: to leave it out could allow more. */
+bool foreign_fail_deny(const struct place *place, const char *why, struct error *error);
+
 /* Notes each key of the map that is not among `known`, unless its value is false or empty. */
 void foreign_note_other_keys(struct draft *draft, const struct node *map, const char *const *known);
 

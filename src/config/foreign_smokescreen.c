@@ -44,8 +44,7 @@ static bool read_domain(void *target, const struct node *value, struct error *er
         problem = "a rule here would open a private address, which an ACL does not";
     }
     if (problem && acl->filling == &acl->denied)
-        return FAIL_AT(error, &value->place, "this deny cannot be read, and must not be lost: %s",
-                       problem);
+        return foreign_fail_deny(&value->place, problem, error);
     if (problem) {
         foreign_leave_out(acl->draft, &value->place, slice_of(value->text), problem);
         return true;

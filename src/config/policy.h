@@ -149,9 +149,6 @@ MUST_CHECK bool policy_add_allow(struct policy *policy, const char *text, struct
 /* --secret VAR@HOST[,HOST]. The error never repeats the text, which may be a secret by mistake. */
 MUST_CHECK bool policy_add_secret(struct policy *policy, const char *text, struct error *error);
 
-/* --learn: lets what is unlisted through, and inspects it so that its requests are recorded. */
-void policy_learn(struct policy *policy);
-
 /* The names of the presets, each with its @. */
 text_list policy_list_presets(struct arena *arena);
 

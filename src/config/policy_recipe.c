@@ -21,7 +21,8 @@ bool policy_load_inline(struct policy *policy, struct slice yaml, struct error *
     return policy_read_files(policy, RECIPE_INLINE, "inline", "inline", &reader, error);
 }
 
-void policy_learn(struct policy *policy)
+/* --learn: lets what is unlisted through, and inspects it so that its requests are recorded. */
+static void policy_learn(struct policy *policy)
 {
     policy->unlisted = UNLISTED_LEARN;
     policy->unlisted_at = (struct place){"--learn"};

@@ -59,7 +59,8 @@ static const char *protocol_name(uint8_t protocol)
     }
 }
 
-bool packet_parse(struct slice bytes, struct packet *packet)
+/* Reads an IPv4 or IPv6 packet's headers. False for one that is no attempt to get out. */
+static bool packet_parse(struct slice bytes, struct packet *packet)
 {
     struct reader reader = reader_of(bytes);
     uint8_t first = reader_u8(&reader);

@@ -25,6 +25,3 @@ int packet_log_open_router(void);
 /* Reads one report, which may hold several packets. Returns false once none is waiting. */
 bool packet_log_read(int fd, void (*callback)(void *context, const struct packet *packet),
                      void *context);
-
-/* Reads an IPv4 or IPv6 packet's headers. False for one that is no attempt to get out. */
-bool packet_parse(struct slice bytes, struct packet *packet);

@@ -108,7 +108,7 @@ static void add_origin(json_t *object, const struct rule *rule)
     set_text(object, "rule", rule->label);
 }
 
-json_t *show_rule(const struct rule *rule)
+static json_t *show_rule(const struct rule *rule)
 {
     SCOPED_ARENA arena = {0};
     json_t *shown = json_object();
@@ -165,7 +165,7 @@ static json_t *show_injection(const struct injection *injection)
     return shown;
 }
 
-json_t *show_secret(const struct secret_config *secret)
+static json_t *show_secret(const struct secret_config *secret)
 {
     SCOPED_ARENA arena = {0};
     json_t *shown = json_object();

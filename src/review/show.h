@@ -9,10 +9,6 @@
 /* It has the keys of a policy file. Each rule and each secret also has `rule`, as records do. */
 json_t *show_policy(const struct policy *policy);
 
-/* The parts of that. */
-json_t *show_rule(const struct rule *rule);
-json_t *show_secret(const struct secret_config *secret);
-
 /* Appends such an object as YAML, with each `rule` as a comment. */
 void show_as_yaml(struct buffer *out, json_t *policy);
 

@@ -5,9 +5,6 @@
 
 #include "base/buffer.h"
 
-/* Appends the value on one line. It reads back as it was. */
-void yaml_add_inline(struct buffer *out, const json_t *value);
-
 /* Appends a list's item, with `comment` on its first line. */
 void yaml_add_item(struct buffer *out, const json_t *item, const char *comment);
 
