@@ -43,7 +43,8 @@ def describe_command(program: str, words: list[str]) -> Iterator[str]:
     flags = re.findall(r"^ +((?:-\w, )?--[a-z-]+(?: [A-Z]\S*)?) +(.*)", rows, re.MULTILINE)
     commands = re.findall(r"^  ([a-z]+) +(.*)", rows, re.MULTILINE)
     yield from (item(*row) for row in flags + commands)
-    yield f".PP\nExample:\n.IP\n{roff(example.split('Example:')[1].strip())}"
+    yield ".PP\nExample:\n.IP"
+    yield "\n.br\n".join(roff(line) for line in example.split("Example:\n  ")[1].split("\n  "))
     for name in [name for name, _ in commands] + FURTHER.get(" ".join(words), []):
         yield from describe_command(program, [*words, name])
 

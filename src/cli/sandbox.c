@@ -197,7 +197,12 @@ int command_sandbox(char **words)
         "Manages the sandboxes of a running gateway. `env` prints one's proxy, trust and mask "
         "variables.\n"
         "`quarantine` cuts its connections and refuses all its traffic, until `release`.",
-        "exitgate sandbox add ci-7 -p ci.yaml --interface tap7 --source 10.0.7.2 --lifetime 2h",
+        "exitgate sandbox add ci-7 -p ci.yaml --interface tap7 --source 10.0.7.2 --lifetime 2h\n"
+        "  exitgate sandbox ls --label task=812\n"
+        "  eval \"$(exitgate sandbox env ci-7)\"\n"
+        "  exitgate sandbox quarantine ci-7\n"
+        "  exitgate sandbox release ci-7\n"
+        "  exitgate sandbox rm ci-7",
         table,
     };
     text_list operands = {0};
