@@ -7,6 +7,8 @@ services:
     cap_drop: [ALL]
     cap_add: [NET_ADMIN, SETUID, SETGID]
     read_only: true
+    # Longer than the drain, so that the gateway signs the end of its record.
+    stop_grace_period: 45s
     environment: [GH_TOKEN]
     volumes:
       - ./gateway.yaml:/etc/exitgate/gateway.yaml:ro
