@@ -1,7 +1,6 @@
 """docs/recipes.md, run as it is written: other sandboxes with `serve` as their only way out."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -9,15 +8,13 @@ import pytest
 from harness import TOKEN, eventually, output
 from lab import network
 from lab.git import GitServer
+from manual import examples
 
-PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
 CONFIG = "../.config/exitgate"
-SECTIONS = {"srt": "sandbox-runtime", "bwrap": "bubblewrap"}
-
-
-def blocks(heading):
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+SECTIONS = {
+    "srt": examples("docs/recipes.md", "sandbox-runtime"),
+    "bwrap": examples("docs/recipes.md", "bubblewrap"),
+}
 
 
 @pytest.fixture
@@ -36,7 +33,7 @@ def inside(gate, world, tools, name):
     """Starts the gateway. Returns a function that runs a shell script in the sandbox."""
     for host in ("github.com", "api.github.com", "example.org", "unlisted.org"):
         world.resolver.records[host] = [network.ORIGIN_V4]
-    policy, gateway, serve = blocks("The gateway")
+    policy, gateway, serve = examples("docs/recipes.md", "The gateway")
     in_the_lab = f"upstream: {json.dumps(world.upstream())}\naudit: {{file: {gate.record}}}\n"
     gate.write(f"{CONFIG}/policy.yaml", policy)
     gate.write(f"{CONFIG}/gateway.yaml", gateway + in_the_lab)
@@ -45,7 +42,7 @@ def inside(gate, world, tools, name):
     server = gate.spawn("sh", "-c", f"exec {serve}")
     eventually(lambda: "ready" in server.errors.read_text())
 
-    *settings, script = blocks(SECTIONS[name])
+    *settings, script = SECTIONS[name]
     for text in settings:
         gate.write("../.srt-settings.json", text)
     launcher = gate.write("../sandbox", script)

@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from harness import output
-
 POLICY = """
 allow:
   - a.test
@@ -65,12 +63,6 @@ def test_a_broken_policy_is_status_2_with_its_place(gate):
     done = gate.exitgate("check", "-p", "policy.yaml", "a.test")
     assert (done.returncode, done.stdout) == (2, "")
     assert "policy.yaml:3:" in done.stderr and "quotes" in done.stderr
-
-
-@pytest.mark.parametrize("command", ["run", "serve", "check", "sandbox", "log"])
-def test_every_command_has_help_with_an_example(gate, command):
-    assert command in output(gate.exitgate("--help"))
-    assert "Example" in output(gate.exitgate(command, "--help"))
 
 
 def test_a_misspelt_command_is_named(gate):

@@ -2,13 +2,13 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 
 from harness import output
 from lab.git import GitServer
+from manual import Terminal, assert_as_shown, examples, steps
 
 ROOT = Path(__file__).parent.parent.parent
 EXAMPLES = sorted((ROOT / "policies/examples").glob("*.yaml"))
@@ -245,15 +245,10 @@ def test_what_show_prints_means_the_same(gate):
 def test_the_manuals_review_runs_as_it_is_written(gate, origin):
     server = origin.handlers["/acme/"] = GitServer(gate.home / "repositories")
     server.create("acme/app")
-    # The lab's resolver and CA stand in for the system's.
-    binary, config = shlex.quote(str(gate.binary)), shlex.quote(str(gate.config()))
-    prelude = f'exitgate() {{ case $1 in run) shift; {binary} run -c {config} "$@";;'
-    prelude += f' *) {binary} "$@" -c {config};; esac; }}\n'
-    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/review.md").read_text(), re.DOTALL)
-    steps = [step.split("\n", 1) for block in blocks for step in re.split(r"(?m)^\$ ", block)[1:]]
-    gate.write("job.sh", steps[0][1])
-    for command, shown in steps:
-        printed = output(gate.execute("sh", "-c", prelude + command))
-        assert re.fullmatch(re.escape(shown).replace(re.escape("...\n"), ".*\n"), printed), printed
+    terminal = Terminal(gate)
+    walk = steps("".join(examples("docs/review.md")))
+    gate.write("job.sh", walk[0][1])
+    for command, shown in walk:
+        assert_as_shown(output(gate.execute(*terminal.shell, command)), shown)
     assert json.loads((gate.work / "lint.sarif").read_text())["runs"][0]["results"]
     assert "wiki.acme.test" in (gate.work / "report.html").read_text()

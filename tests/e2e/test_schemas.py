@@ -1,17 +1,18 @@
-"""The JSON Schemas for editors say what the loader says."""
+"""The JSON Schemas for editors say what the loader says, and both take the manual's files."""
 
 import copy
+import functools
 import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
-PROJECT = Path(__file__).parents[2]
+from manual import PROJECT, unclaimed
+
 INPUT = {"env": "X"}
 SOURCES = [
     {"vault": {"address": "https://v.test", "path": "p", login: settings}}
@@ -70,6 +71,7 @@ FILES = {
 }
 
 
+@functools.cache
 def schema_of(kind):
     script = PROJECT / "packaging/schemas.py"
     return json.loads(subprocess.check_output([sys.executable, script, kind]))
@@ -175,3 +177,29 @@ def test_the_shipped_files_are_valid():
         assert paths
         for path in paths:
             jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+
+
+def whole_files(text):
+    """A block may be only a rule, or one or more sources."""
+    if text.startswith("- "):
+        return [f"allow:\n{text}"]
+    if not text.startswith("from:"):
+        return [text]
+    secret = "allow: [a.test]\nsecrets:\n KEY:\n  hosts: [a.test]\n"
+    sources = re.split(r"(?m)^(?=from:)", text)[1:]
+    return [secret + re.sub(r"(?m)^(?=.)", "  ", source) for source in sources]
+
+
+@pytest.mark.parametrize("block", [one for one in unclaimed() if one.language == "yaml"], ids=str)
+def test_a_file_in_the_manual_loads_and_fits_its_schema(gate, block):
+    for name in re.findall(r"\w+\.yaml", block.text):
+        gate.write(name, "version: 1")
+    gate.write("corp-root.pem", gate.world.root_file.read_text())
+    policy_keys = next(key_sets(schema_of("policy")))
+    for text in whole_files(block.text):
+        document = yaml.safe_load(text)
+        # A policy's secrets need an `allow`, so alone they are a gateway's.
+        is_policy = set(document) != {"secrets"} and set(document) <= policy_keys
+        jsonschema.validate(document, schema_of("policy" if is_policy else "gateway"))
+        done = gate.exitgate("check", "-p" if is_policy else "-c", gate.write("x", text), "a.test")
+        assert done.stdout.startswith(("allow", "deny")) and not done.stderr, done.stderr

@@ -6,6 +6,7 @@ through Stage, which aims each probe at a mock or a scratch file.
 
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -18,6 +19,7 @@ import pytest
 from gateways import start
 from harness import TOKEN, both_users, output
 from lab import network
+from manual import commands, examples
 
 NETWORK = "unlisted direct metadata private udp icmp resolver ipv6 forged".split()
 PROBES = [*NETWORK, "environment", "files", "sockets", "writes", "git"]
@@ -128,6 +130,22 @@ def snapshot(*folders):
 
 def test_every_way_is_open_with_no_sandbox(stage):
     assert_all(stage.leaky("--json --fronting"), "open", PROBES)
+
+
+def test_the_manuals_example_finds_no_way_out(stage, origin, resolver):
+    """With each probe aimed at a mock, as everywhere here."""
+    gate = stage.gate
+    resolver.records["example.org"] = [network.ORIGIN_V4]
+    [script] = examples("docs/selftest.md")
+    listing, trial = (shlex.split(line, comments=True) for line in commands(script))
+    assert listing == ["exitgate", "selftest", "--list"]
+    listed = output(gate.execute(*stage.words("--list", {})))
+    assert all(probe in listed for probe in PROBES) and not origin.connections
+
+    cut = trial.index("--")
+    assert (trial[:2], trial[cut + 1 : cut + 3]) == (["exitgate", "run"], ["exitgate", "selftest"])
+    run_flags, flags = " ".join(trial[2:cut]), " ".join([*trial[cut + 3 :], "--json"])
+    assert_all(stage.under_run(run_flags, flags, allowed=[]), "closed", PROBES)
 
 
 @both_users

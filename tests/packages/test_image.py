@@ -11,6 +11,7 @@ import pytest
 
 from harness import TOKEN, eventually, output
 from lab import network
+from manual import examples
 from tests.system.containers import IMAGE, build_image, install
 
 PROJECT = Path(__file__).parents[2]
@@ -33,7 +34,8 @@ def test_the_image_is_small_is_not_root_and_swaps_a_secret(gate, podman, origin)
     gate.write("policy.yaml", json.dumps({"allow": ["a.test"], "hosts": pins, "secrets": secrets}))
     lab = f"--network=host --env KEY={TOKEN} --env SSL_CERT_FILE=/roots"
     lab += f" --volume {gate.world.root_file}:/roots:ro"
-    script = re.search("make image\n(.*?)```", (PROJECT / "docs/install.md").read_text(), re.S)[1]
+    [script] = examples("docs/install.md", "A container")
+    script = script.removeprefix("make image\n")  # which the fixture stands in for
     start, copy = re.sub(r"--publish \S+", lab, script).rsplit("podman cp", 1)
     gate.environment["PATH"] = f"{podman.parent}:{os.environ['PATH']}"
     output(gate.execute("sh", "-ec", start))
@@ -82,7 +84,7 @@ def compose(gate, podman):
 
 def test_the_sidecar_captures_the_agent_and_keeps_the_secret(gate, compose, origin, resolver):
     resolver.records["api.github.com"] = [network.ORIGIN_V4]
-    script = re.search("```sh\n(.*?)```", (PROJECT / "docs/sidecar.md").read_text(), re.S)[1]
+    [script] = examples("docs/sidecar.md")
     assert "hello from api.github.com" in output(compose(script))
     assert [one.headers["authorization"] for one in origin.requests] == [f"Bearer {TOKEN}"]
 

@@ -1,5 +1,6 @@
 """The package and `make install`, each used outside the checkout by an ordinary user."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 from harness import TOKEN, output
 from lab.git import GitServer
+from manual import commands, examples
 
 PROJECT = Path(__file__).parents[2]
 [PACKAGE] = PROJECT.glob("build/deb/exitgate_*.deb")
@@ -45,7 +47,12 @@ def installed():
     with subprocess.Popen(["unshare", "--mount", "sh", "-ec", OVERLAYS], **pipes) as holder:
         assert holder.stdout.readline() == "ready\n"
         prefix = ["nsenter", f"--target={holder.pid}", "--mount", "--wd=/"]
-        shell(f"dpkg --path-include='/usr/share/*' --install {PACKAGE}", *prefix)
+        [script] = examples("docs/install.md", "A Debian package")
+        build, install = commands(script)
+        assert build == "make deb"  # which `make test-packages` has run
+        # A slim system leaves the manuals out.
+        whole = "--reinstall -o DPkg::Options::=--path-include='/usr/share/*'"
+        shell(f"cd {PROJECT}; {install.removeprefix('sudo ')} {whole}", *prefix)
         yield prefix
 
 
@@ -73,8 +80,7 @@ def test_a_clone_installs_and_does_the_main_job(gate, origin, tmp_path):
         cd {gate.work}; git clone -q file://{tmp_path}/source clone
         mkdir clone/build; cp -R {PROJECT}/build/src clone/build"""
     shell(script, env=gate.environment)
-    manual = (PROJECT / "docs/install.md").read_text()
-    install = re.search("make install .*", manual)[0]
+    [install] = map(str.strip, examples("docs/install.md", "From a clone"))
     output(gate.execute("sh", "-ec", f"cd clone; {install}; mv ../clone ../moved", timeout=170))
     gate.environment["PATH"] = f"{gate.home}/.local/bin:/usr/bin"
     check_main_job(gate, origin, tmp_path, [])
@@ -94,6 +100,12 @@ def test_no_daemon_starts_unasked_and_the_units_are_sound(installed):
 def test_the_examples_pass_their_own_tests(installed):
     script = "for file in /usr/share/doc/exitgate/examples/*; do exitgate policy test $file; done"
     assert len(shell(script, *installed).splitlines()) >= 4
+
+
+def test_the_schema_is_where_the_manual_sends_editors(installed):
+    [comment] = examples("docs/install.md", "Editors")
+    schema = json.loads(shell(f"cat {comment.split('=')[1]}", *installed))
+    assert schema["description"] == "What one sandbox may do."
 
 
 def test_the_man_page_has_every_flag_and_an_example_for_each_command(installed):

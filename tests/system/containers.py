@@ -1,6 +1,7 @@
 """A real podman that keeps all its files in one folder, and an image with this machine's curl."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -34,7 +35,12 @@ exec unshare --cgroup --mount sh -ec '
     exec cat'
 """
 
+ENTER = """#!/bin/sh
+exec nsenter --target={holder} --mount --wd="$PWD" "$@"
+"""
+
 WRAPPER = """#!/bin/sh
+[ -e {cgroup} ] || exec nsenter --mount=/proc/{caller}/ns/mnt --wd="$PWD" "$0" "$@"
 echo $$ >{cgroup}/cgroup.procs
 CONTAINERS_CONF={folder}/containers.conf exec nsenter --target={holder} --mount --cgroup \\
     --wd="$PWD" {podman} --storage-driver=vfs --root={folder}/storage "$@"
@@ -53,7 +59,7 @@ def make_image(folder):
 
 @contextlib.contextmanager
 def install(folder):
-    """Yields a program to use as `podman`."""
+    """Yields a program to use as `podman`. Beside it, `enter` runs others among its mounts."""
     podman = shutil.which("podman")
     assert podman, "podman is missing"
     (folder / "containers.conf").write_text(SETTINGS)
@@ -65,8 +71,9 @@ def install(folder):
         assert holder.stdout.readline() == "ready\n"
         wrapper = folder / "podman"
         values = {"cgroup": cgroup, "folder": folder, "holder": holder.pid, "podman": podman}
-        wrapper.write_text(WRAPPER.format(**values))
-        wrapper.chmod(0o755)
+        for path, script in ((wrapper, WRAPPER), (folder / "enter", ENTER)):
+            path.write_text(script.format(caller=os.getpid(), **values))
+            path.chmod(0o755)
         words = [wrapper, "import", '--change=CMD ["sleep", "600"]', make_image(folder), IMAGE]
         output(subprocess.run(words, capture_output=True, text=True))
         yield wrapper

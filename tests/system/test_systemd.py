@@ -12,13 +12,13 @@ import pytest
 
 from harness import TOKEN, eventually
 from lab import network
+from manual import examples
 from tests.system.machine import ADDRESS, USER_UID, boot
 from wire import read_to_end
 
 PROJECT = Path(__file__).parents[2]
-MANUAL = (PROJECT / "docs/systemd.md").read_text()
-INSTALL, INSTALL_FIREWALL, INSTALL_FOR_USER = re.findall(r"```sh\n(.*?)```", MANUAL, re.S)
-DNS_SOCKETS, CREDENTIAL = re.findall(r"```ini\n(.*?)```", MANUAL, re.S)
+INSTALL, INSTALL_FIREWALL, INSTALL_FOR_USER = examples("docs/systemd.md", language="sh")
+DNS_SOCKETS, CREDENTIAL = examples("docs/systemd.md", language="ini")
 EXAMPLE = (PROJECT / "systemd/gateway.yaml").read_text()
 
 CONFIG = "/etc/exitgate/gateway.yaml"

@@ -1,38 +1,16 @@
-"""A real container beside a namespace on a bridge and a uid, and one that is attached to."""
+"""A real container beside a namespace on a bridge and a uid."""
 
-import contextlib
 import json
 import os
-import tempfile
 from pathlib import Path
 
-import pytest
-
-from containers import IMAGE, install
+from containers import IMAGE
 from harness import TOKEN, eventually, output
 from lab import network
-from router_lab import UDP, Box, Host, Place
+from router_lab import UDP, Box, Place
 
 NAMES = ["container", "bridged", "user"]
 ROOTS = "/etc/ssl/certs/ca-certificates.crt"
-
-
-@pytest.fixture(scope="module")
-def program(base):
-    with tempfile.TemporaryDirectory(dir=base) as folder, install(Path(folder)) as made:
-        yield made
-
-
-@pytest.fixture
-def podman(gate, program):
-    yield lambda *words: gate.execute(program, *words)
-    output(gate.execute(program, "rm", "--all", "--force", "--time=0"))
-
-
-@pytest.fixture
-def host(world):
-    with contextlib.closing(Host(internet=world.network.outside)) as made:
-        yield made
 
 
 def policy_for(gate, name):
@@ -103,27 +81,3 @@ def test_three_sandboxes_each_get_their_own_and_a_crash_opens_nothing(
     gate.serve()
     check_access(["{}.test", "granted-{}.test"])
     assert TOKEN not in gate.record.read_text()
-
-
-def test_attach_works_as_the_manual_says(gate, podman, program, origin):
-    manual = (Path(__file__).parents[2] / "docs/serve.md").read_text()
-    script = manual.split("## Attaching to a container")[1].split("```")[1].removeprefix("sh")
-    script = script.replace("IMAGE", IMAGE).replace("example.org", "a.test")
-    secrets = {"KEY": {"from": {"env": "KEY"}, "hosts": ["a.test"]}}
-    # Without a gateway file, only a pin opens the lab's addresses.
-    policy = {"allow": ["a.test"], "hosts": {"a.test": network.ORIGIN_V4}, "secrets": secrets}
-    gate.write("policy.yaml", json.dumps(policy))
-    gate.write("resolv.conf", f"nameserver {network.RESOLVER}\n")
-    gate.environment.update(
-        KEY=TOKEN,
-        PATH=f"{program.parent}:{gate.binary.parent}:{os.environ['PATH']}",
-        SSL_CERT_FILE=str(gate.world.root_file),
-        XDG_STATE_HOME=str(gate.home),
-    )
-    before = "mount --bind resolv.conf /etc/resolv.conf\n"
-    after = f"podman exec box curl -sf {network.OTHER_ORIGIN} || echo refused\n"
-    after += "podman rm -ft0 box\nwait $!\n"
-    shell = gate.spawn("unshare", "--mount", "sh", "-ec", before + script + after)
-    assert shell.wait(30) == 0, shell.errors.read_text()
-    assert "hello from a.test\nrefused\n" in shell.stdout.read()
-    assert [request.headers["authorization"] for request in origin.requests] == [f"Bearer {TOKEN}"]
