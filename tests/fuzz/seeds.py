@@ -21,7 +21,8 @@ def http1() -> list[bytes]:
     return [
         head(b"GET /a?b HTTP/1.1", host, b"Connection: close, x-hop", b"X-Hop: 1", b"TE: trailers"),
         head(b"PUT http://example.org?a HTTP/1.0", b"Content-Length: 2", b"Connection: keep-alive")
-        + b"hi" + head(b"OPTIONS * HTTP/1.1", host),
+        + b"hi"
+        + head(b"OPTIONS * HTTP/1.1", host),
         head(b"POST / HTTP/1.1", host, chunked) + chunks,
         head(b"CONNECT example.org:443 HTTP/1.1", b"Proxy-Authorization: Basic YTpi"),
         head(b"GET / HTTP/1.1", host, b"Connection: Upgrade", b"Upgrade: websocket"),
@@ -30,8 +31,12 @@ def http1() -> list[bytes]:
         head(b"HTTP/1.1 101 Switching Protocols", b"Upgrade: websocket"),
         # WebSocket frames: a masked text, and a message in three lengths around a ping.
         b"\x81\x82mask\x05\x08",
-        b"\x02\x01a" + b"\x89\0" + b"\0\x7e" + counted(2, b"b" * 130)
-        + b"\x80\x7f" + counted(8, b"c"),
+        b"\x02\x01a"
+        + b"\x89\0"
+        + b"\0\x7e"
+        + counted(2, b"b" * 130)
+        + b"\x80\x7f"
+        + counted(8, b"c"),
     ]
 
 
@@ -84,8 +89,10 @@ def dns() -> list[bytes]:
         header(query) + question(b"Example.org", 1),
         header(query, additionals=1) + question(b"example.org", 1) + edns,
         header(query) + question(b".".join([b"a" * 62] * 4), 16),
-        header(reply, answers=2) + question(b"example.org", 1)
-        + answer(5, b"\3www\xc0\x0c") + answer(1, bytes([192, 0, 2, 1])),
+        header(reply, answers=2)
+        + question(b"example.org", 1)
+        + answer(5, b"\3www\xc0\x0c")
+        + answer(1, bytes([192, 0, 2, 1])),
     ]
 
 
@@ -118,22 +125,29 @@ def git() -> list[bytes]:
         return post(b"/acme/app.git/git-" + name, b"x-git-%s-request" % name, body, *more)
 
     old, new = b"0" * 40, b"a" * 40
-    push = lines(
-        b"shallow " + new,
-        b"%s %s refs/heads/main\0report-status side-band-64k" % (old, new),
-        b"%s %s refs/tags/v1" % (new, old),
-    ) + b"0000PACK"
+    push = (
+        lines(
+            b"shallow " + new,
+            b"%s %s refs/heads/main\0report-status side-band-64k" % (old, new),
+            b"%s %s refs/tags/v1" % (new, old),
+        )
+        + b"0000PACK"
+    )
     fetch = lines(b"command=fetch") + b"0001" + lines(b"want " + new, b"done") + b"0000"
     document = b'query A($b: C = {d: "\\""}) { e(f: """g""") } # h\nfragment I on J { k }'
     return [
         service(b"receive-pack", push),
         service(b"receive-pack", gzip.compress(push, mtime=0), b"Content-Encoding: gzip"),
         service(b"upload-pack", fetch),
-        post(b"/app/info/lfs/objects/batch", b"vnd.git-lfs+json; charset=utf-8",
-             b'{"operation": "download", "objects": [], "transfers": ["basic"]}'),
+        post(
+            b"/app/info/lfs/objects/batch",
+            b"vnd.git-lfs+json; charset=utf-8",
+            b'{"operation": "download", "objects": [], "transfers": ["basic"]}',
+        ),
         post(b"/graphql", b"graphql", document),
-        post(b"/graphql", b"json",
-             b'[{"query": "{a}", "variables": {}}, {"query": "mutation{b}"}]'),
+        post(
+            b"/graphql", b"json", b'[{"query": "{a}", "variables": {}}, {"query": "mutation{b}"}]'
+        ),
         head(b"GET /app/info/refs?service=git-receive-pack HTTP/1.0", b"X-HTTP-Method: PUT"),
         head(b"GET /app/.git/objects/info/packs HTTP/1.0"),
     ]
