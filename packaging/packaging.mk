@@ -52,6 +52,7 @@ DEB_SOURCE := $(BUILD)/deb/exitgate
 deb: packages-deb ## build a Debian package, in build/deb
 	rm -rf $(BUILD)/deb && mkdir -p $(DEB_SOURCE)/tests/fuzz
 	cp -a Makefile *.md deploy docs packaging policies scripts src systemd $(DEB_SOURCE)
+	cp -a --parents tests/cluster/cluster.mk $(DEB_SOURCE)
 	cp -a tests/fuzz/fuzz.mk $(DEB_SOURCE)/tests/fuzz && cp -a packaging/debian $(DEB_SOURCE)
 	cd $(DEB_SOURCE) && env -u MAKELEVEL -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
 
