@@ -33,12 +33,7 @@ static void find_orphans(struct watcher *watcher, json_t *changes)
     int64_t patience = (int64_t)watcher->settings->stale_seconds * STALE_TIMES_TO_FORGET * 1000;
     const char *name;
     json_object_foreach (json_object_get(shared_map(watcher, QUARANTINE), "data"), name, value) {
-        bool is_sure = false;
-        VECTOR_EACH (district, &watcher->districts)
-            is_sure |= district_seconds_left(district) &&
-                       slice_starts_with(slice_of(name), arena_printf(&watcher->round, "%s.",
-                                                                      district->feed.namespace));
-        if (!is_sure || json_object_get(watcher->roster, name))
+        if (!roster_is_sure_of(watcher, name) || json_object_get(watcher->roster, name))
             continue;
         const json_t *noted = json_object_get(watcher->orphans, name);
         int64_t since = noted ? json_integer_value(noted) : now;

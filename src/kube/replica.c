@@ -100,7 +100,9 @@ static bool remove_sandbox(struct watcher *watcher, const char *name, struct err
     return true;
 }
 
-/* An address that has moved is given up before anyone is added, so that its new owner can have it.
+/*
+ * An address that has moved is given up before anyone is added, so that its new owner can have it.
+ * What an earlier watcher added is left to its lifetime until this one knows better.
  */
 static bool remove_unwanted(struct watcher *watcher, struct error *error)
 {
@@ -108,6 +110,8 @@ static bool remove_unwanted(struct watcher *watcher, struct error *error)
     json_t *held;
     void *next;
     json_object_foreach_safe (watcher->held, next, name, held) {
+        if (json_is_null(held) && !roster_is_sure_of(watcher, name))
+            continue;
         const json_t *wanted = member_of(watcher->roster, name, "request");
         bool has_moved = !json_is_null(held) && !json_equal(json_object_get(held, "source"),
                                                             json_object_get(wanted, "source"));

@@ -122,3 +122,13 @@ void roster_update(struct watcher *watcher)
     }
     json_replace(&watcher->roster, roster);
 }
+
+bool roster_is_sure_of(const struct watcher *watcher, const char *name)
+{
+    struct slice namespace, rest;
+    slice_split(slice_of(name), '.', &namespace, &rest);
+    VECTOR_EACH (district, &watcher->districts)
+        if (slice_is(namespace, district->feed.namespace))
+            return district_seconds_left(district) > 0;
+    return false;
+}

@@ -105,6 +105,9 @@ MUST_CHECK bool notices_send(struct watcher *watcher, struct error *error);
 /* Whole seconds for which the namespace can still be trusted, or 0. */
 unsigned district_seconds_left(const struct district *district);
 
+/* Whether the roster can be trusted to say if there is a pod for that sandbox's name. */
+bool roster_is_sure_of(const struct watcher *watcher, const char *name);
+
 /* Takes over `value`. */
 static inline void json_replace(json_t **slot, json_t *value)
 {

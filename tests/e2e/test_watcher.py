@@ -180,13 +180,16 @@ def test_a_namespace_that_cannot_be_read_troubles_no_other(fleet):
 
 
 def test_an_api_server_with_another_certificate_is_not_believed(gate, fleet):
-    pod, replica = fleet.pod("pod", "a"), fleet.start()
+    replica = fleet.start()
     gate.write("account/ca.crt", (gate.work / "ca.pem").read_text())
     replica.watcher.kill()
     replica.watcher.wait()
+    pod = fleet.pod("pod", "a")
     replica.start_watcher()
-    eventually(lambda: "certificate" in replica.log() and not replica.has(pod))
-    assert not replica.is_ready()
+    eventually(lambda: "certificate" in replica.log())
+    assert not replica.is_ready() and not replica.has(pod)
+    gate.write("account/ca.crt", gate.world.authority.pem.decode())
+    eventually(lambda: replica.has(pod))
 
 
 def test_either_process_may_restart(fleet):

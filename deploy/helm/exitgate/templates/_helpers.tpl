@@ -1,0 +1,53 @@
+{{- define "exitgate.selector" -}}
+app.kubernetes.io/name: exitgate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- /* Takes the root and what to add to the release's name. */}}
+{{- define "exitgate.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ print $root.Release.Name (index . 1) | quote }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels: {{- include "exitgate.selector" $root | nindent 2 }}
+{{- end }}
+
+{{- /* A policy that is given as a map or as text. */}}
+{{- define "exitgate.text" -}}
+{{ if kindIs "string" . }}{{ . }}{{ else }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{- define "exitgate.confined" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "exitgate.fixed-settings" -}}
+version: 1
+state: /var/lib/exitgate/state
+control: /var/lib/exitgate/control.sock
+ca: {certificate: /keys/ca.crt, key: /keys/ca.key}
+mask_key: /keys/mask.key
+listen: {proxy: "[::]:3128", metrics: "[::]:9464"}
+{{- if .Values.baseline }}
+baseline: baseline.yaml
+{{- end }}
+{{- end }}
+
+{{- /* A worker for each of a large node's cores would be far too many. */}}
+{{- define "exitgate.default-settings" -}}
+workers: 2
+audit: {stdout: true}
+{{- end }}
+
+{{- define "exitgate.files" -}}
+{{- $fixed := include "exitgate.fixed-settings" . | fromYaml }}
+{{- range $key, $_ := .Values.gateway }}
+  {{- if hasKey $fixed $key }}{{ fail (printf "gateway.%s is set by the chart" $key) }}{{ end }}
+{{- end }}
+{{- $settings := mergeOverwrite (include "exitgate.default-settings" . | fromYaml) .Values.gateway $fixed -}}
+gateway.yaml: {{ toYaml $settings | toJson }}
+{{- with .Values.baseline }}
+baseline.yaml: {{ include "exitgate.text" . | toJson }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,38 @@
+# docs/kubernetes.md shows their use. Install one release in a namespace of its own: whoever can
+# write a ConfigMap there can write policies.
+
+# What `make image` builds. Push it where your nodes can pull it.
+image: exitgate:0.1.0
+replicas: 2
+
+# Where the sandbox pods are. They must exist.
+namespaces: []
+# Whether every pod in them is kept from all but the gateway.
+networkPolicy: true
+
+# Each becomes a ConfigMap. NAME: {namespaces: [...], policy: a map or its text}
+policies: {}
+# The policy that binds every pod, or its text.
+baseline: {}
+# More keys of the gateway file, such as `secrets`, `inline` and `upstream`.
+gateway: {}
+# Secrets of this namespace for the gateway to read. Each key appears as /secrets/NAME/KEY.
+secrets: []
+
+# A Secret of your own with ca.crt, ca.key and mask.key (32 random bytes). Without one, the chart
+# makes them, and keeps them through upgrades. `helm template` cannot keep them, so it needs yours.
+keysSecret: ""
+
+# How long a pod is trusted without word from the API server.
+staleSeconds: 60
+# The Service's address, if you want to know it in advance.
+clusterIP: ""
+
+resources:
+  gateway:
+    requests: {cpu: 100m, memory: 128Mi}
+  watcher:
+    requests: {cpu: 20m, memory: 64Mi}
+# More fields of the replicas' pod spec, such as nodeSelector, tolerations and imagePullSecrets.
+pod: {}
+podAnnotations: {}
