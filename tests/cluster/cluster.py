@@ -18,25 +18,7 @@ from tests.system.machine import ADDRESS, FIRST_UID
 
 CONTROLLERS = ["kube-controller-manager", "kube-scheduler", "kube-proxy", "coredns"]
 CTR = "ctr --namespace=k8s.io"
-
 DNS_PORTS = [{"name": kind.lower(), "protocol": kind, "port": 53} for kind in ("UDP", "TCP")]
-DNS_NAME = {"name": "kube-dns", "namespace": "kube-system"}
-DNS = [
-    {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": DNS_NAME,
-        "spec": {"clusterIP": DNS_SERVICE, "ports": DNS_PORTS},
-    },
-    {
-        "apiVersion": "discovery.k8s.io/v1",
-        "kind": "EndpointSlice",
-        "metadata": {**DNS_NAME, "labels": {"kubernetes.io/service-name": "kube-dns"}},
-        "addressType": "IPv4",
-        "endpoints": [{"addresses": [ADDRESS], "conditions": {"ready": True}}],
-        "ports": DNS_PORTS,
-    },
-]
 
 # A pod can do this only if every daemon works.
 CANARY = """
@@ -65,7 +47,7 @@ def start_cluster(folder, world, tools, build):
             node.run(f"{CTR} images import --snapshotter=native {archive}")
         cluster._until_done("get", "--raw=/readyz")
         cluster._start("kubelet", *CONTROLLERS)
-        cluster.apply(*DNS)
+        cluster.publish("kube-system", "kube-dns", ADDRESS, DNS_PORTS, clusterIP=DNS_SERVICE)
         cluster._run_canary()
         yield cluster
 
@@ -95,15 +77,43 @@ class Cluster:
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         output(self.kubectl("apply", "--filename=-", input=listed))
 
+    def publish(self, namespace, name, address, ports, **spec):
+        """Makes a Service for something that is no pod."""
+        metadata = {"name": name, "namespace": namespace}
+        self.apply(
+            {
+                "apiVersion": "v1",
+                "kind": "Service",
+                "metadata": metadata,
+                "spec": {"ports": ports, **spec},
+            },
+            {
+                "apiVersion": "discovery.k8s.io/v1",
+                "kind": "EndpointSlice",
+                "metadata": {**metadata, "labels": {"kubernetes.io/service-name": name}},
+                "addressType": "IPv4",
+                "endpoints": [{"addresses": [address], "conditions": {"ready": True}}],
+                "ports": ports,
+            },
+        )
+
+    def publish_origin(self, namespace, name):
+        self.publish(namespace, name, network.ORIGIN_V4, [{"name": "http", "port": 80}])
+
     def execute(self, namespace, pod, container, script):
         """Runs a shell script as `kubectl exec` would, but with no need of the API server."""
-        labels = {"pod.namespace": namespace, "pod.name": pod, "container.name": container}
-        wanted = ",".join(f'labels."io.kubernetes.{key}"=="{labels[key]}"' for key in labels)
-        known = self.node.run(f"{CTR} containers list --quiet {shlex.quote(wanted)}").split()
-        running = set(known) & set(self.node.run(f"{CTR} tasks list --quiet").split())
-        assert running, f"{container} is not running in {namespace}/{pod}"
-        words = [f"--exec-id={uuid.uuid4()}", running.pop(), "sh", "-c", script]
+        task = self._find_task(namespace, pod, container)
+        words = [f"--exec-id={uuid.uuid4()}", task, "sh", "-c", script]
         return self.node.execute(f"{CTR} tasks exec {shlex.join(words)}")
+
+    @contextlib.contextmanager
+    def without_container(self, namespace, pod, container):
+        """Kills it, and keeps the kubelet from starting it again meanwhile."""
+        task = self._find_task(namespace, pod, container)
+        with self.node.pause("kubelet"):
+            self.node.run(f"{CTR} tasks kill --signal=SIGKILL {task}")
+            self.node.wait_for(lambda: task not in self.node.run(f"{CTR} tasks list --quiet"))
+            yield
 
     @contextlib.contextmanager
     def without_api_server(self):
@@ -118,6 +128,14 @@ class Cluster:
                 self.node.kill(name)
             self._start(*CONTROLLERS)
             self._run_canary()
+
+    def _find_task(self, namespace, pod, container):
+        labels = {"pod.namespace": namespace, "pod.name": pod, "container.name": container}
+        wanted = ",".join(f'labels."io.kubernetes.{key}"=="{labels[key]}"' for key in labels)
+        known = self.node.run(f"{CTR} containers list --quiet {shlex.quote(wanted)}").split()
+        running = set(known) & set(self.node.run(f"{CTR} tasks list --quiet").split())
+        assert running, f"{container} is not running in {namespace}/{pod}"
+        return running.pop()
 
     def _run(self, *words, input=None):
         options = {"cwd": PROJECT, "env": self.environment, "text": True, "timeout": 170}

@@ -68,6 +68,17 @@ class Node(Machine):
             os.kill(pid, signal.SIGKILL)
         enter.wait()
 
+    @contextlib.contextmanager
+    def pause(self, name):
+        enter = self.daemons[name].pid
+        (pid,) = children(enter)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            # nsenter stops when its child does, and wakes the child when it is woken itself.
+            os.kill(enter, signal.SIGCONT)
+
     def log(self, name):
         return (self.folder / f"{name}.log").read_text(errors="replace")
 

@@ -7,11 +7,12 @@ import socket
 
 from control import Api
 from harness import TOKEN, eventually, output
-from lab import pki
 from lab.kubernetes import ApiServer
 
 HOME = "exitgate"
 STALE = 4
+MAKE_CA = """openssl req -x509 -newkey ec -pkeyopt group:P-256 -nodes -subj /CN=cluster -days 99
+    -keyout ca.key -out ca.pem"""
 LENDS = json.dumps(
     {"allow": ["a.test"], "secrets": {"KEY": {"from": {"gateway": "key"}, "hosts": ["a.test"]}}}
 )
@@ -25,8 +26,7 @@ class Fleet:
         self.replicas = []
         self.pods = 0
         self.stale = 60
-        authority = pki.Authority("cluster gateway")
-        gate.write("ca.pem", (authority.pem + pki.private_pem(authority.key)).decode())
+        output(gate.execute(*MAKE_CA.split()))
         gate.write("token", TOKEN)
         (gate.work / "mask.key").write_bytes(os.urandom(32))
         gate.write("account/namespace", HOME)
@@ -60,9 +60,10 @@ class Fleet:
         return Pod(self, item, address)
 
     def start(self, token="token"):
-        self.replicas.append(Replica(self, len(self.replicas), token))
-        eventually(self.replicas[-1].is_ready)
-        return self.replicas[-1]
+        self.replicas.append(replica := Replica(self, len(self.replicas), token))
+        eventually(lambda: replica.is_ready() or replica.gateway.poll() is not None)
+        assert replica.gateway.poll() is None, replica.gateway.errors.read_text()
+        return replica
 
     def warning(self, name, words):
         """Waits for an Event about an object."""
@@ -88,7 +89,7 @@ class Replica:
             "audit": {"file": str(gate.record)},
             "workers": 1,
             "listen": {"proxy": f"127.0.0.1:{self.port}"},
-            "ca": {"certificate": "ca.pem", "key": "ca.pem"},
+            "ca": {"certificate": "ca.pem", "key": "ca.key"},
             "mask_key": "mask.key",
             "secrets": {"key": {"from": {"file": token}, "hosts": ["a.test"]}},
         }

@@ -262,19 +262,14 @@ def test_a_quarantine_outlasts_the_loss_of_the_api_server(fleet):
     assert not fleet.gate.records(sandbox=pod.sandbox, action="release")
 
 
-def test_the_quarantine_of_a_pod_that_has_gone_is_forgotten(fleet, clock):
+@pytest.mark.slow
+def test_the_quarantine_of_a_pod_that_has_gone_is_forgotten(fleet):
+    fleet.stale = STALE
     pod = fleet.pod("pod", "a")
     data = dict.fromkeys([pod.sandbox, "team.gone.00000000", "unwatched.pod.00000000"], "")
     fleet.server.put("configmaps", HOME, "gate-quarantine", data=data)
     replica = fleet.start()
     assert len(fleet.shared("quarantine")) == 3
-
-    def let_time_pass():
-        clock.advance(seconds=10)
-        fleet.server.fail("away")
-        fleet.server.fail(None)
-        return len(fleet.shared("quarantine")) < 3
-
-    eventually(let_time_pass)
+    eventually(lambda: len(fleet.shared("quarantine")) < 3, 15 * STALE)
     assert sorted(fleet.shared("quarantine")) == [pod.sandbox, "unwatched.pod.00000000"]
     assert replica.holds(pod)
