@@ -116,6 +116,13 @@ const char *host_to_ascii(struct slice text, struct buffer *out)
     return NULL;
 }
 
+struct host host_of_name(const char *name)
+{
+    struct host host = {0};
+    memcpy(host.text, name, strnlen(name, HOST_NAME_LIMIT));
+    return host;
+}
+
 struct host host_of_address(const struct address *address)
 {
     struct host host = {.is_address = true, .address = *address};

@@ -35,6 +35,8 @@ static inline struct slice host_name(const struct host *host)
     return slice_make(host->text, strlen(host->text));
 }
 
+/* The name has been through host_parse(). */
+struct host host_of_name(const char *name);
 struct host host_of_address(const struct address *address);
 bool host_equal(const struct host *a, const struct host *b);
 

@@ -1,6 +1,7 @@
 #include "dns/stub.h"
 
 #include "base/encoding.h"
+#include "dns/search.h"
 
 enum { FIXED_TTL = 60 };
 
@@ -112,25 +113,11 @@ static void look_up(struct dns_job *job)
         on_answer(&job->wait, answer);
 }
 
-static bool is_within(struct slice name, const char *suffix)
-{
-    return slice_drop_suffix(&name, suffix) && (!name.size || slice_ends_with(name, "."));
-}
-
-/* A resolver tries its search list before the name itself, and would stop at a made-up answer. */
-static bool is_search_guess(const struct dns_job *job)
-{
-    struct slice named = pattern_literal_tail(&job->decision.rule->pattern);
-    VECTOR_EACH (suffix, &job->view->parent->search)
-        if (is_within(host_name(&job->host), *suffix) && !is_within(named, *suffix))
-            return true;
-    return false;
-}
-
 /* No real address may be asked for, so the sandbox gets only something to connect to. */
 static void make_up(struct dns_job *job)
 {
-    if (is_search_guess(job)) {
+    /* A resolver tries its search list before the name itself, and would stop at this answer. */
+    if (search_is_guess(job->view, &job->host, &job->decision.rule->pattern)) {
         fail(job, REASON_NO_SUCH_HOST, DNS_NXDOMAIN, "it is under a search suffix");
         return;
     }

@@ -2,9 +2,6 @@
 
 #include "base/clock.h"
 
-/* Of one address's names, how many are tried. A wildcard rule lets a sandbox make thousands. */
-enum { GUESS_LIMIT = 64 };
-
 void view_init(struct view *view, const struct guard *guard, const struct parent_config *parent,
                struct dns_resolver *resolver, const bool *unrecorded)
 {
@@ -107,29 +104,22 @@ static bool allows(const struct view *view, const struct host *host, uint16_t po
     return view_decide(view, &(struct query){.host = host, .port = port}).reason == REASON_ALLOWED;
 }
 
-static struct host host_named(const char *name)
-{
-    struct host host = {0};
-    memcpy(host.text, name, strnlen(name, HOST_NAME_LIMIT));
-    return host;
-}
-
 struct host view_name_address(const struct view *view, const struct address *address, uint16_t port)
 {
     struct host itself = host_of_address(address);
     /* By that name, the dialer tries both families: the client has already chosen one. */
-    struct host localhost = host_named("localhost");
+    struct host localhost = host_of_name("localhost");
     if (address_is_loopback(address) && allows(view, &itself, port) &&
         allows(view, &localhost, port))
         return localhost;
 
     const struct dns_pair *newest = dns_issued_newest(&view->issued, address);
     const struct dns_pair *pair = newest;
-    for (int tried = 0; pair && tried < GUESS_LIMIT; tried++, pair = dns_pair_older(pair)) {
-        struct host name = host_named(dns_pair_name(pair));
+    for (int tried = 0; pair && tried < VIEW_GUESS_LIMIT; tried++, pair = dns_pair_older(pair)) {
+        struct host name = host_of_name(dns_pair_name(pair));
         if (allows(view, &name, port))
             return name;
     }
     /* It will be refused either way, and a name makes the better explanation. */
-    return newest && !allows(view, &itself, port) ? host_named(dns_pair_name(newest)) : itself;
+    return newest && !allows(view, &itself, port) ? host_of_name(dns_pair_name(newest)) : itself;
 }

@@ -8,6 +8,9 @@
 #include "io/stream.h"
 #include "rules/meter.h"
 
+/* Of one address's names, how many are tried. A wildcard rule lets a sandbox make thousands. */
+enum { VIEW_GUESS_LIMIT = 64 };
+
 struct view {
     const struct rules *rules; /* NULL for senders that are no sandbox */
     const struct guard *guard;

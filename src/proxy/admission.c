@@ -2,6 +2,7 @@
 #include "proxy/admission.h"
 
 #include "base/clock.h"
+#include "dns/search.h"
 #include "http/url.h"
 #include "proxy/answer.h"
 #include "proxy/origin.h"
@@ -35,7 +36,8 @@ static enum reason check_authority(struct exchange *exchange, struct slice autho
         exchange->host = host;
         exchange->port = port ? port : url_default_port(exchange->tls);
     }
-    if (host_equal(&host, &exchange->host) && (!port || port == exchange->port))
+    if (search_means(connection->proxy->view, &host, &exchange->host, exchange->port) &&
+        (!port || port == exchange->port))
         return REASON_ALLOWED;
     buffer_add_text(detail, "the target is ");
     host_format(detail, &exchange->host, exchange->port);

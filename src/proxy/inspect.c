@@ -1,5 +1,6 @@
 #include "proxy/inspect.h"
 
+#include "dns/search.h"
 #include "proxy/http1_server.h"
 #include "proxy/http2_server.h"
 
@@ -8,7 +9,9 @@ static bool server_name_agrees(const struct connection *connection)
 {
     const char *name = SSL_get_servername(connection->client->tls, TLSEXT_NAMETYPE_host_name);
     struct host host;
-    return !name || (!host_parse(slice_of(name), &host) && host_equal(&host, &connection->host));
+    return !name ||
+           (!host_parse(slice_of(name), &host) &&
+            search_means(connection->proxy->view, &host, &connection->host, connection->port));
 }
 
 static void await_handshake(struct connection *connection)

@@ -2,6 +2,8 @@
  */
 #include "proxy/route.h"
 
+#include "dns/search.h"
+
 static void describe_trick(const struct connection *connection, const char *where,
                            struct buffer *detail)
 {
@@ -43,8 +45,8 @@ static enum reason claim_address(struct connection *connection, const struct hos
                                  const char *where, struct buffer *detail)
 {
     struct view *view = connection->proxy->view;
-    enum issue issue = view_confirms(view, claimed, &connection->aim);
-    connection->host = *claimed;
+    connection->host = search_complete(view, claimed, &connection->aim, connection->port);
+    enum issue issue = view_confirms(view, &connection->host, &connection->aim);
     route_decide(connection);
     if (issue == ISSUE_CERTAIN || view->quarantined)
         return REASON_ALLOWED;
@@ -65,7 +67,8 @@ enum reason route_claim(struct connection *connection, const struct host *claime
     }
     if (connection->by_address && !claimed->is_address) {
         reason = claim_address(connection, claimed, where, detail);
-    } else if (!host_equal(claimed, &connection->host)) {
+    } else if (!search_means(connection->proxy->view, claimed, &connection->host,
+                             connection->port)) {
         buffer_printf(detail, "the target is %s, but the %s is %s", connection->host.text, where,
                       claimed->text);
         reason = REASON_NAME_MISMATCH;

@@ -57,10 +57,10 @@ def test_each_pod_gets_the_access_of_its_own_policy(gateway, pods):
 
 def test_a_token_is_swapped_on_either_replica(gateway, pods, origin):
     for name, address in gateway.replicas().items():
-        before = len(gateway.records(name, type="http"))
+        before = len(gateway.records(name, type="request"))
         assert pods["lent"].reaches("a.test", f"{via(address)} {SPEND}")
         assert origin.requests[-1].headers["x-api-key"] == TOKEN
-        soon(lambda: len(gateway.records(name, type="http")) > before)
+        soon(lambda: len(gateway.records(name, type="request")) > before)
         assert not pods["lent"].reaches("a.test", f"--proxy {address}:3128 {SPEND}")
 
 

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from gateways import INTERNAL_MOCKS, Refused
+from harness import eventually
 from lab import network
 from wire import Client
 
@@ -173,3 +174,31 @@ def test_on_a_raw_port_a_whole_url_must_agree_too(gateway, origin, url, host):
     assert not origin.requests
     with through.http("a.test", 8080) as client:
         assert client.get("http://a.test:8080/").status == 200
+
+
+def search(gate, *suffixes):
+    gate.settings["upstream"]["search"] = list(suffixes)
+
+
+@both_modes
+@pytest.mark.parametrize("rule, suffix", [("db.x.svc.test", "test"), ("'*.svc.test'", "svc.test")])
+def test_a_name_may_be_said_without_its_search_suffix(gate, gateway, inspect, rule, suffix):
+    search(gate, suffix)
+    relay = gateway(policy(inspect, rule))
+    for said, status in {"db": 200, "db.x": 200, "d": 403, "x.svc.test": 403, "b": 403}.items():
+        with relay.http("db.x.svc.test") as client:
+            assert client.get(Host=said).status == status, said
+    eventually(lambda: len(gate.records(host="db.x.svc.test", status=200, findings=[])) == 2)
+    context = relay.context()
+    context.check_hostname = False
+    tls = context.wrap_socket(relay.connect("db.x.svc.test", 443), server_hostname="db.x")
+    with Client(tls, "db.x", 443, 443) as client:
+        assert client.get().text == "hello from db.x\n"
+
+
+@pytest.mark.parametrize("rule, suffix", [("'*.corp.test'", "test"), ("b.test.corp.test", "x")])
+def test_a_search_suffix_fronts_for_no_name_of_the_sandboxs_choice(gate, gateway, rule, suffix):
+    search(gate, suffix)
+    with gateway(policy("needed", rule)).http("b.test.corp.test") as client:
+        assert client.get().status == 200 and client.get(Host="b.test").status == 403
+    assert gate.recorded(reason="name_mismatch")
