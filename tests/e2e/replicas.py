@@ -102,7 +102,8 @@ class Replica:
 
     def start_watcher(self):
         flags = f"""--control={self.api.path} --state={self.state} --mask-key=mask.key --name=gate
-            --account=account --namespaces=team,other --port={self.desk} --stale={self.fleet.stale}"""
+            --account=account --namespaces=team,other --port={self.desk}
+            --stale={self.fleet.stale}"""
         self.watcher = self.gate.spawn(self.fleet.kube, "watch", *flags.split())
 
     def log(self):

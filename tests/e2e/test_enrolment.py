@@ -81,7 +81,7 @@ def test_one_pod_cannot_keep_the_desk_from_another(fleet):
 
 @pytest.fixture
 def enrol(gate, fleet):
-    """Runs `exitgate-kube enrol` as a pod at 127.0.0.1, which the cluster does not know at first."""
+    """Runs `exitgate-kube enrol` as a pod at 127.0.0.1, which the cluster does not know yet."""
     replica = fleet.start()
     (gate.work / "shared").mkdir()
     flags = f"--desk=127.0.0.1:{replica.desk} --proxy=127.0.0.1:{replica.port} --into=shared"
@@ -99,7 +99,8 @@ def enrol(gate, fleet):
 def test_enrolling_leaves_all_that_a_client_needs(gate, enrol, origin):
     assert enrol()[0] == 0
     script = """. shared/environment
-        curl -sS -x "$EXITGATE_PROXY" --cacert shared/bundle.pem -H "x-api-key: $KEY" https://a.test"""
+        curl -sS -x "$EXITGATE_PROXY" --cacert shared/bundle.pem \
+            -H "x-api-key: $KEY" https://a.test"""
     output(gate.execute("sh", "-ec", script))
     assert origin.requests[0].headers["x-api-key"] == TOKEN
     files = {path.name: path.read_bytes() for path in (gate.work / "shared").iterdir()}

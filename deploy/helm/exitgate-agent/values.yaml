@@ -28,5 +28,6 @@ secrets: []
 image: exitgate:0.1.0
 resources:
   requests: {cpu: 20m, memory: 32Mi}
-# Whether the cluster has the feature EnvFiles. Left out, it is taken to from Kubernetes 1.35.
+# Whether the cluster has the feature EnvFiles. Left out, that goes by its version, which
+# `helm template` knows only from --kube-version.
 envFiles: null

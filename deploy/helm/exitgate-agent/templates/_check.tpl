@@ -24,7 +24,8 @@
   {{- if has (int .runAsUser) (list 0 900) }}
     {{- fail (printf "%s cannot run as root or as user 900, which are the gateway's" $name) }}
   {{- end }}
-  {{- if or .privileged .allowPrivilegeEscalation .capabilities.add (not (has "ALL" .capabilities.drop)) }}
+  {{- $escalates := ne (toJson .allowPrivilegeEscalation) "false" }}
+  {{- if or .privileged $escalates .capabilities.add (not (has "ALL" .capabilities.drop)) }}
     {{- fail (printf "%s cannot have privileges or capabilities, which would let it out" $name) }}
   {{- end }}
 {{- end }}

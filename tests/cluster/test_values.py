@@ -1,0 +1,104 @@
+"""What the charts make of their values. It takes Helm, but no cluster."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness import output
+from manual import PROJECT
+from tests.cluster.charts import AGENT, GATEWAY
+
+CONTAINER = {"name": "agent", "image": "mine", "command": ["run"]}
+GOOD = {
+    AGENT: {"policy": "p", "cluster": {"address": "10.96.0.9"}, "pod": {"containers": [CONTAINER]}},
+    GATEWAY: {"namespaces": ["team"], "policies": {"p": {"namespaces": ["team"], "policy": {}}}},
+}
+
+
+def render(chart, changes, *flags):
+    helm = Path(os.environ["EXITGATE_TOOLS"], "kubernetes/bin/helm").resolve()
+    words = [helm, "template", "x", chart, "--namespace=home", "--values=-", *flags]
+    values = json.dumps({**GOOD[chart], **changes})
+    return subprocess.run(words, cwd=PROJECT, input=values, capture_output=True, text=True)
+
+
+def objects(kind, *arguments):
+    return [one for one in yaml.safe_load_all(output(render(*arguments))) if one["kind"] == kind]
+
+
+def pod(**fields):
+    return {"pod": {"containers": [CONTAINER], **fields}}
+
+
+def container(**fields):
+    return pod(containers=[{**CONTAINER, **fields}])
+
+
+def context(**fields):
+    return container(securityContext=fields)
+
+
+REFUSED = [
+    (AGENT, {"polcy": "p"}, "polcy"),
+    (AGENT, {"mode": "none"}, "mode"),
+    (AGENT, {"policy": {"allow": []}}, "the name of one of the cluster's"),
+    (AGENT, {"secrets": ["s"]}, "only for the mode own"),
+    (AGENT, {"mode": "own", "gateway": {"worker_user": 1000}}, "set by the chart"),
+    (AGENT, {"cluster": {"address": ""}}, "cannot be found"),
+    (AGENT, {"masks": ["KEY"], "envFiles": False, **container(command=None)}, "needs a `command`"),
+    (AGENT, context(runAsUser=0), "as root"),
+    (AGENT, context(runAsUser=900), "user 900"),
+    (AGENT, context(runAsUser=None), "as root"),
+    (AGENT, pod(securityContext={"runAsUser": 900}), "user 900"),
+    (AGENT, pod(initContainers=[{**CONTAINER, "securityContext": {"runAsUser": 0}}]), "as root"),
+    (AGENT, context(privileged=True), "privileges"),
+    (AGENT, context(allowPrivilegeEscalation=True), "privileges"),
+    (AGENT, context(allowPrivilegeEscalation=None), "privileges"),
+    (AGENT, context(capabilities={"drop": ["ALL"], "add": ["NET_RAW"]}), "capabilities"),
+    (AGENT, context(capabilities={"drop": ["CHOWN"]}), "capabilities"),
+    (AGENT, pod(hostNetwork=True), "hostNetwork"),
+    (AGENT, pod(hostPID=True), "hostPID"),
+    (AGENT, pod(shareProcessNamespace=True), "shareProcessNamespace"),
+    (AGENT, container(volumeMounts=[{"name": "exitgate-private"}]), "cannot mount"),
+    (GATEWAY, {"replica": 3}, "replica"),
+    (GATEWAY, {"namespaces": ["team", "home"]}, "the gateway's namespace"),
+    (GATEWAY, {"namespaces": ["other"]}, "not among `namespaces`"),
+    (GATEWAY, {"gateway": {"listen": {}}}, "set by the chart"),
+]
+
+
+@pytest.mark.parametrize("chart, changes, cause", REFUSED)
+def test_values_that_would_be_ignored_or_unsafe_are_refused(chart, changes, cause):
+    done = render(chart, changes)
+    assert done.returncode != 0 and cause in done.stderr, done.stderr
+    assert objects("Deployment", chart, {})
+
+
+def test_a_workload_keeps_its_own_user_and_its_init_containers_come_last():
+    changes = pod(securityContext={"runAsUser": 7}, initContainers=[{**CONTAINER, "name": "mine"}])
+    (deployment,) = objects("Deployment", AGENT, {**changes, "spec": {"replicas": 3}})
+    spec = deployment["spec"]["template"]["spec"]
+    names = [one["name"] for one in spec["initContainers"]]
+    assert names == ["exitgate-enrol", "exitgate-firewall", "exitgate", "mine"]
+    assert spec["containers"][0]["securityContext"]["runAsUser"] == 7
+    assert deployment["spec"]["replicas"] == 3
+
+
+def test_from_version_1_35_the_kubelet_sets_the_masks():
+    def workload(version):
+        (made,) = objects("Deployment", AGENT, {"masks": ["KEY"]}, f"--kube-version={version}")
+        return made["spec"]["template"]["spec"]["containers"][0]
+
+    assert workload("1.34.0")["command"][0] == "sh"
+    assert workload("1.35.0")["command"] == ["run"]
+    assert workload("1.35.0")["env"][-1]["valueFrom"]["fileKeyRef"]["key"] == "KEY"
+
+
+def test_keys_of_your_own_replace_the_charts():
+    assert objects("Secret", GATEWAY, {}) and not objects("Secret", GATEWAY, {"keysSecret": "mine"})
+    (deployment,) = objects("Deployment", GATEWAY, {"keysSecret": "mine"})
+    assert '"secretName": "mine"' in json.dumps(deployment)
