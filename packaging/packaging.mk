@@ -2,6 +2,8 @@
 
 PREFIX ?= /usr/local
 UNIT_FOLDER ?= $(PREFIX)/lib/systemd/system
+# Outside /usr, as in ~/.local, systemd looks only in share.
+USER_UNIT_FOLDER = $(if $(filter /usr /usr/local,$(PREFIX)),lib,share)/systemd/user
 ENGINE ?= podman
 INTO = $(DESTDIR)$(PREFIX)
 MADE := $(BUILD)/share
@@ -25,13 +27,13 @@ install: all ## install under PREFIX (/usr/local) and DESTDIR
 	install -D $(BUILD)/exitgate-fetch $(BUILD)/exitgate-kube -t '$(INTO)/libexec/exitgate'
 	$(call PUT_UNIT,systemd/exitgate.service,$(DESTDIR)$(UNIT_FOLDER))
 	$(call PUT_UNIT,systemd/exitgate.socket,$(DESTDIR)$(UNIT_FOLDER))
-	$(call PUT_UNIT,systemd/user/exitgate.service,$(INTO)/lib/systemd/user)
+	$(call PUT_UNIT,systemd/user/exitgate.service,$(INTO)/$(USER_UNIT_FOLDER))
 	install -Dm644 systemd/sysusers.conf '$(INTO)/lib/sysusers.d/exitgate.conf'
 	install -Dm644 $(SCHEMAS) systemd/gateway.yaml systemd/firewall.conf -t '$(INTO)/share/exitgate'
 	install -Dm644 deploy/apparmor/exitgate -t '$(INTO)/share/exitgate/apparmor'
-	install -Dm644 policies/examples/* -t '$(INTO)/share/doc/exitgate/examples'
-	install -Dm644 docs/* -t '$(INTO)/share/doc/exitgate/docs'
-	install -Dm644 README.md CONTRIBUTING.md -t '$(INTO)/share/doc/exitgate'
+	find README.md CONTRIBUTING.md docs policies deploy/compose deploy/helm -type f \
+		-exec install -Dm644 {} '$(INTO)/share/doc/exitgate/{}' ';'
+	ln -sfn policies/examples '$(INTO)/share/doc/exitgate/examples'
 	install -Dm644 $(MADE)/*.1 -t '$(INTO)/share/man/man1'
 	install -Dm644 $(MADE)/*.5 -t '$(INTO)/share/man/man5'
 	install -Dm644 packaging/completion.bash '$(INTO)/share/bash-completion/completions/exitgate'
@@ -39,7 +41,7 @@ install: all ## install under PREFIX (/usr/local) and DESTDIR
 
 uninstall: ## remove that again; settings, state and records stay
 	cd '$(INTO)' && rm -rf bin/exitgate libexec/exitgate share/exitgate share/doc/exitgate \
-		lib/systemd/user/exitgate.service lib/sysusers.d/exitgate.conf share/man/man1/exitgate.1 \
+		$(USER_UNIT_FOLDER)/exitgate.service lib/sysusers.d/exitgate.conf share/man/man1/exitgate.1 \
 		share/man/man5/exitgate-policy.5 share/man/man5/exitgate-gateway.5 \
 		share/bash-completion/completions/exitgate share/zsh/site-functions/_exitgate
 	cd '$(DESTDIR)$(UNIT_FOLDER)' && rm -f exitgate.service exitgate.socket

@@ -131,15 +131,17 @@ int command_firewall(char **words)
         "firewall show|remove|shut [-c CONFIG] [--json]",
         "Lists the sandboxes that the kernel's rules capture, or removes the rules, which lets "
         "them out. `shut` closes in those of a gateway file until the gateway starts.",
-        "sudo exitgate firewall show",
+        "sudo exitgate firewall shut -c gateway.yaml\n"
+        "  sudo exitgate firewall show\n"
+        "  sudo exitgate firewall remove",
         table,
     };
     SCOPED_ARENA arena = {0};
     text_list operands = {0};
     struct error error;
-    if (!cli_parse(&syntax, words, &arena, &operands, &error))
-        return cli_fail(&error, EXIT_USAGE);
-    struct slice action = slice_of(operands.count == 1 ? operands.items[0] : "");
+    if (!cli_read(&syntax, words, &arena, &operands, 1, 1))
+        return EXIT_USAGE;
+    struct slice action = slice_of(operands.items[0]);
     bool shuts = slice_is(action, "shut"), removes = slice_is(action, "remove");
     if ((!shuts && !removes && !slice_is(action, "show")) || shuts != (config != NULL)) {
         say("usage: exitgate %s", syntax.usage);

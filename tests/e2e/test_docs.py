@@ -11,8 +11,6 @@ from manual import HEADING_OR_BLOCK, PAGES, PROJECT, unclaimed
 
 HERE = Path(__file__).parent
 FLAG = r"(?<= )--?[a-z][a-z-]*"
-# These share one --help, whose example is of another.
-SHOWN_AS = {"exitgate firewall remove": "exitgate firewall show"}
 
 
 def test_every_example_is_claimed_by_a_test():
@@ -54,11 +52,26 @@ def test_every_help_has_an_example_with_flags_that_it_lists(gate):
     assert {"exitgate run", "exitgate policy lint", "exitgate sandbox rm"} < set(tree)
     for command, words in tree.items():
         described, example = output(gate.execute(*words, "--help")).split("Example:\n")
-        assert SHOWN_AS.get(command, command) + " " in example.replace("\n", " "), command
+        assert f"{command} " in example.replace("\n", " "), command
         if "Each command has its own" not in described:
             own = re.split(r" -- |\$\(|\n", example.split(command)[-1])[0]
             flags = set(re.findall(FLAG, own))
             assert flags <= set(re.findall(FLAG, described)), command
+
+
+def test_the_version_is_the_same_everywhere(gate):
+    version = output(gate.exitgate("--version")).split()[1]
+    for name in ("docs/install.md", "packaging/debian/changelog", "deploy/**/*.yaml"):
+        text = "".join(path.read_text() for path in PROJECT.glob(name))
+        named = re.findall(r"(?:exitgate:|exitgate \(|[vV]ersion: )(\d+\.\d+\.\d+)", text)
+        assert named[0] == version and (name.endswith("changelog") or set(named) == {version}), name
+
+
+def test_the_chart_sets_the_trust_variables_that_run_does(gate):
+    variables = dict(line.split("=", 1) for line in output(gate.run("env")).splitlines())
+    trusting = {name for name in variables if variables[name] == variables["SSL_CERT_FILE"]}
+    listed = PROJECT / "deploy/helm/exitgate-agent/trust-variables.txt"
+    assert set(listed.read_text().split()) == trusting
 
 
 def test_each_promise_names_tests_that_exist():

@@ -36,12 +36,9 @@ def test_the_image_is_small_is_not_root_and_swaps_a_secret(gate, podman, origin)
     lab += f" --volume {gate.world.root_file}:/roots:ro"
     [script] = examples("docs/install.md", "A container")
     script = script.removeprefix("make image\n")  # which the fixture stands in for
-    start, copy = re.sub(r"--publish \S+", lab, script).rsplit("podman cp", 1)
     gate.environment["PATH"] = f"{podman.parent}:{os.environ['PATH']}"
-    output(gate.execute("sh", "-ec", start))
     try:
-        eventually(lambda: "ready" in gate.execute(podman, "logs", "gateway").stderr)
-        output(gate.execute("sh", "-ec", f"podman cp {copy}"))
+        output(gate.execute("sh", "-ec", re.sub(r"--publish \S+", lab, script)))
         curl = "curl -s --cacert bundle.pem --proxy 127.0.0.1:3128".split()
         assert output(gate.execute(*curl, "https://a.test/")) == "hello from a.test\n"
         assert gate.execute(*curl, "https://b.test/").returncode != 0

@@ -84,6 +84,7 @@ def test_a_clone_installs_and_does_the_main_job(gate, origin, tmp_path):
     output(gate.execute("sh", "-ec", f"cd clone; {install}; mv ../clone ../moved", timeout=170))
     gate.environment["PATH"] = f"{gate.home}/.local/bin:/usr/bin"
     check_main_job(gate, origin, tmp_path, [])
+    assert (gate.home / ".local/share/systemd/user/exitgate.service").exists()
     assert "exitgate-fetch is missing" not in gate.execute("exitgate", "doctor").stdout
 
     output(gate.execute("sh", "-ec", f"cd moved; {install.replace('install', 'uninstall')}"))
@@ -100,6 +101,12 @@ def test_no_daemon_starts_unasked_and_the_units_are_sound(installed):
 def test_the_examples_pass_their_own_tests(installed):
     script = "for file in /usr/share/doc/exitgate/examples/*; do exitgate policy test $file; done"
     assert len(shell(script, *installed).splitlines()) >= 4
+
+
+def test_the_manuals_links_lead_somewhere(installed):
+    manual = "cd /usr/share/doc/exitgate/docs"
+    links = set(re.findall(r"\]\(([^:)#]+)[)#]", shell(f"{manual}; cat *.md", *installed)))
+    assert "../policies" in links and shell(f"{manual}; ls -d {' '.join(links)}", *installed)
 
 
 def test_the_schema_is_where_the_manual_sends_editors(installed):
