@@ -15,33 +15,53 @@ bool search_is_guess(const struct view *view, const struct host *name,
     return false;
 }
 
+static struct decision judge(const struct view *view, const struct host *host, uint16_t port)
+{
+    return view_decide(view, &(struct query){.host = host, .port = port});
+}
+
 static bool is_spelled_out(const struct view *view, const struct host *host, uint16_t port)
 {
-    const struct rule *rule = view_decide(view, &(struct query){.host = host, .port = port}).rule;
+    const struct rule *rule = judge(view, host, port).rule;
     return rule && slice_equal(pattern_literal_tail(&rule->pattern), host_name(host));
 }
 
-/*
- * The origin hears the short name, so the sandbox must not be free to choose it: where DNS has a
- * wildcard, example.net.corp.example would front for example.net. Kubernetes has no wildcards.
- */
-static bool may_be_shortened(const struct view *view, const struct host *host, uint16_t port)
+/* A kubelet's list begins with NAMESPACE.svc.DOMAIN, svc.DOMAIN and DOMAIN. */
+static bool is_service(const text_list *search, const struct host *host)
 {
-    VECTOR_EACH (suffix, &view->parent->search)
-        if (is_within(host_name(host), *suffix) &&
-            (slice_starts_with(slice_of(*suffix), "svc.") || is_spelled_out(view, host, port)))
+    if (search->count < 3)
+        return false;
+    struct slice services = slice_of(search->items[1]);
+    return slice_drop_prefix(&services, "svc.") && slice_is(services, search->items[2]) &&
+           is_within(slice_of(search->items[0]), search->items[1]) &&
+           is_within(host_name(host), search->items[1]);
+}
+
+static bool is_suffix(const text_list *search, struct slice name)
+{
+    VECTOR_EACH (suffix, search)
+        if (slice_is(name, *suffix))
             return true;
     return false;
 }
 
+/*
+ * The origin hears the short name, so the sandbox must not be free to choose it: where DNS has a
+ * wildcard, example.net.corp.example would front for example.net. A cluster's DNS has none. But its
+ * pods have the suffix of their own namespace, which the gateway does not.
+ */
 bool search_means(const struct view *view, const struct host *said, const struct host *host,
                   uint16_t port)
 {
     if (host_equal(said, host))
         return true;
+    const text_list *search = &view->parent->search;
     struct slice rest = host_name(host);
-    return !said->is_address && !host->is_address && slice_drop_prefix(&rest, said->text) &&
-           slice_starts_with(rest, ".") && may_be_shortened(view, host, port);
+    if (said->is_address || host->is_address || !slice_drop_prefix(&rest, said->text) ||
+        !slice_drop_prefix(&rest, ".") || judge(view, said, port).reason == REASON_DENIED)
+        return false;
+    return is_service(search, host) ||
+           (is_suffix(search, rest) && is_spelled_out(view, host, port));
 }
 
 struct host search_complete(struct view *view, const struct host *said,

@@ -176,14 +176,15 @@ def test_on_a_raw_port_a_whole_url_must_agree_too(gateway, origin, url, host):
         assert client.get("http://a.test:8080/").status == 200
 
 
-def search(gate, *suffixes):
-    gate.settings["upstream"]["search"] = list(suffixes)
+KUBELETS = ["home.svc.test", "svc.test", "test"]
 
 
 @both_modes
-@pytest.mark.parametrize("rule, suffix", [("db.x.svc.test", "test"), ("'*.svc.test'", "svc.test")])
-def test_a_name_may_be_said_without_its_search_suffix(gate, gateway, inspect, rule, suffix):
-    search(gate, suffix)
+@pytest.mark.parametrize(
+    "rule, suffixes", [("db.x.svc.test", ["x.svc.test", "svc.test"]), ("'*.svc.test'", KUBELETS)]
+)
+def test_a_name_may_be_said_without_its_search_suffix(gate, gateway, inspect, rule, suffixes):
+    gate.settings["upstream"]["search"] = suffixes
     relay = gateway(policy(inspect, rule))
     for said, status in {"db": 200, "db.x": 200, "d": 403, "x.svc.test": 403, "b": 403}.items():
         with relay.http("db.x.svc.test") as client:
@@ -196,9 +197,20 @@ def test_a_name_may_be_said_without_its_search_suffix(gate, gateway, inspect, ru
         assert client.get().text == "hello from db.x\n"
 
 
-@pytest.mark.parametrize("rule, suffix", [("'*.corp.test'", "test"), ("b.test.corp.test", "x")])
-def test_a_search_suffix_fronts_for_no_name_of_the_sandboxs_choice(gate, gateway, rule, suffix):
-    search(gate, suffix)
-    with gateway(policy("needed", rule)).http("b.test.corp.test") as client:
-        assert client.get().status == 200 and client.get(Host="b.test").status == 403
-    assert gate.recorded(reason="name_mismatch")
+@pytest.mark.parametrize(
+    "rules, suffixes",
+    [
+        ("allow: ['*.svc.test']", ["svc.test"]),
+        ("allow: ['*.svc.test']", ["svc.test", "test", "other"]),
+        ("allow: [b.test.svc.test]", ["test"]),
+        ("{allow: [b.test.svc.test], deny: [b.test]}", ["svc.test"]),
+        ("{allow: ['*.svc.test'], deny: [b.test]}", KUBELETS),
+    ],
+)
+def test_a_search_suffix_fronts_for_no_other_name(gate, gateway, rules, suffixes):
+    gate.settings["upstream"]["search"] = suffixes
+    relay = gateway(rules)
+    for said, status in {"b.test": 403, "b.test.svc.test": 200}.items():
+        with relay.http("b.test.svc.test") as client:
+            assert client.get(Host=said).status == status
+    assert gate.recorded(verdict="deny")["reason"] in ("name_mismatch", "hosts_trick")
