@@ -11,10 +11,12 @@ static bool read_reaction(void *target, const struct node *value, struct error *
     unsigned choice = 0;
     while (strcmp(finding_name(finding), value->key->text) != 0)
         finding++;
-    if (!node_to_choice(value, WORDS, &choice, error))
+    /* Helm, and whatever else reads YAML 1.1, turns `off` into this. */
+    bool is_false = value->text && strcmp(value->text, "false") == 0;
+    if (!is_false && !node_to_choice(value, WORDS, &choice, error))
         return false;
     file->policy->detect.reactions[finding] = REACTION_OFF + choice;
-    policy_claim_single(file, finding_name(finding), value->text, &value->place);
+    policy_claim_single(file, finding_name(finding), WORDS[choice], &value->place);
     return true;
 }
 

@@ -77,6 +77,14 @@ def test_switching_the_heuristic_off_lets_no_body_through(gate, wiki):
     assert wiki.pages == {"Home": "Welcome"}
 
 
+@pytest.mark.parametrize("word, reported", [("flag", True), ("off", False), ("false", False)])
+def test_off_may_come_as_false_from_a_tool_that_reads_old_yaml(gate, word, reported):
+    policy = f"{{allow: [wiki.test], detect: {{state_changing_get: {word}}}}}"
+    with start(gate, "connect", policy).http("wiki.test") as client:
+        client.get(EDIT)
+    assert bool(gate.recorded(type="request")["findings"]) == reported
+
+
 def test_a_policy_can_know_better_than_the_heuristic(gate):
     known = """detect:
       known_writes: [{host: a.test, requests: ["GET /next"]}]
