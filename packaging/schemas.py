@@ -250,6 +250,7 @@ UPSTREAM = {
     "ca": texts("Files of roots to trust, as well as the system's."),
     "public": texts("Special ranges that are the internet on this network."),
     "proxy": text("A parent proxy's URL."),
+    "proxy_explains": about(TRUTH, "The parent is an exitgate, and answers exitgate.internal."),
     "no_proxy": texts("Names and ranges that do not go through the parent."),
     "search": texts("The sandboxes' search suffixes. Default: the system's."),
 }

@@ -48,6 +48,11 @@ static bool read_proxy(void *target, const struct node *value, struct error *err
     return !problem || FAIL_AT(error, &value->place, "%s", problem);
 }
 
+static bool read_proxy_explains(void *target, const struct node *value, struct error *error)
+{
+    return node_to_bool(value, &((struct gateway_config *)target)->upstream.parent.explains, error);
+}
+
 static bool read_direct_host(void *target, const struct node *value, struct error *error)
 {
     struct gateway_config *config = target;
@@ -89,6 +94,7 @@ bool gateway_read_upstream(void *target, const struct node *value, struct error 
         {"ca", read_ca_files},
         {"public", read_public_ranges},
         {"proxy", read_proxy},
+        {"proxy_explains", read_proxy_explains},
         {"no_proxy", read_no_proxy},
         {"search", read_search},
         {0},

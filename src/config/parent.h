@@ -8,6 +8,7 @@ struct parent_config {
     struct host host;
     uint16_t port;
     const char *authorization; /* the value of Proxy-Authorization, or NULL */
+    bool explains;             /* it is an exitgate, and answers the gateway's own name */
     VECTOR(struct pattern) direct;
     text_list search;       /* the suffixes that sandboxes' resolvers try after a name */
     address_list addresses; /* its own, if they were looked up at start */

@@ -206,10 +206,11 @@ static void admit(struct exchange *exchange)
     bool first = !exchange->admitted;
     exchange->admitted = true;
     exchange->lent_at = clock_milliseconds();
-    if (host_is_gateway(&exchange->host))
-        exchange_answer(exchange,
-                        answer_inquiry(&exchange->arena, exchange->connection->proxy->view,
-                                       &exchange->intent, &exchange->response));
+    const struct view *view = exchange->connection->proxy->view;
+    if (host_is_gateway(&exchange->host) &&
+        !parent_carries(view->parent, &exchange->host, exchange->port))
+        exchange_answer(exchange, answer_inquiry(&exchange->arena, view, &exchange->intent,
+                                                 &exchange->response));
     else if (!first || scrutiny_admit(exchange))
         depart(exchange);
 }

@@ -144,9 +144,15 @@ static void guard_pinned(struct dial *dial, const address_list *pinned)
     }
 }
 
+/* The gateway's own address means nothing to the parent. */
+static const address_list *find_pins(const struct view *view, const struct host *host)
+{
+    return host_is_gateway(host) ? NULL : rules_fixed_addresses(view->rules, host);
+}
+
 bool dial_leaves_name_to_parent(const struct view *view, const struct host *host, uint16_t port)
 {
-    return parent_carries(view->parent, host, port) && !rules_fixed_addresses(view->rules, host);
+    return parent_carries(view->parent, host, port) && !find_pins(view, host);
 }
 
 /* Returns whether the parent is the way, and then the result says if the guard agrees. */
@@ -156,7 +162,7 @@ static bool prepare_for_parent(struct dial *dial)
     const struct dial_request *request = &dial->request;
     if (!parent_carries(parent, request->host, request->port))
         return false;
-    const address_list *pinned = rules_fixed_addresses(dial->view->rules, request->host);
+    const address_list *pinned = find_pins(dial->view, request->host);
     dial->target = *request->host;
     if (pinned)
         guard_pinned(dial, pinned);

@@ -1,6 +1,7 @@
 """Behind a corporate proxy: real Squid with Basic authentication, and no DNS for the gateway."""
 
 import base64
+import json
 import socket
 
 import dns.rcode
@@ -141,3 +142,19 @@ def test_a_search_list_does_not_stop_at_a_made_up_answer(gate):
     addresses = stub.resolve("a.test") + stub.resolve("wiki.corp.test")
     assert len(set(addresses)) == 2 and all(one.startswith("198.19.") for one in addresses)
     assert stub.resolve("a.test", "AAAA") == []
+
+
+@pytest.mark.parametrize("explains", [True, False])
+def test_a_parent_that_is_an_exitgate_can_explain_its_own_rules(gate, gateway, explains):
+    sandboxes = {"child": {"policy": "parent.yaml", "listen": "127.0.0.1:3200"}}
+    gate.write("parent.yaml", "allow: [only-there.test]")
+    settings = gate.write("above.yaml", json.dumps({"state": "above", "sandboxes": sandboxes}))
+    gate.spawn(gate.binary, "serve", "-c", settings)
+    eventually(lambda: accepts(("127.0.0.1", 3200)))
+    gate.settings["upstream"].update(proxy="http://127.0.0.1:3200", proxy_explains=explains)
+    through = gateway("allow: [a.test]")
+    with through.http("a.test") as client:
+        assert "allow: [a.test]" in client.get().text
+    with through.http("exitgate.internal") as client:
+        page = client.get().text
+    assert "This sandbox reaches" in page and ("only-there.test" in page) == explains
