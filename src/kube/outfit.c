@@ -97,8 +97,11 @@ bool outfit_from_cluster(const struct enrolment *enrolment, struct error *error)
         return FAIL(error, "%s is not a cluster gateway's desk", enrolment->desk);
     SCOPED_JSON *proxy =
         json_sprintf("http://%s@%s", member_text(answer, "login"), enrolment->proxy);
-    if (!enrolment->config)
-        json_object_set(variables, "EXITGATE_PROXY", proxy);
+    static const char *const PROXIES[] = {"EXITGATE_PROXY", "HTTP_PROXY", "HTTPS_PROXY",
+                                          "ALL_PROXY",      "http_proxy", "https_proxy",
+                                          "all_proxy"};
+    for (size_t i = 0; i < COUNT_OF(PROXIES) && !enrolment->config; i++)
+        json_object_set(variables, PROXIES[i], proxy);
     return (!enrolment->config || write_config(enrolment, proxy, error)) &&
            write_bundle(enrolment->folder, answer, "bundle.pem", error) &&
            write_bundle(enrolment->folder, answer, "bundle.jks", error) &&

@@ -10,8 +10,8 @@ from tests.cluster.settings import SERVICES
 HOME = "exitgate"
 GATEWAY, AGENT = "deploy/helm/exitgate", "deploy/helm/exitgate-agent"
 IDLE = ["sh", "-c", "trap 'exit 0' TERM; sleep infinity & wait"]
-WORKLOAD = {"containers": [{"name": "agent", "image": CURL, "command": IDLE}]}
-NEVER_PULL = {"imagePullPolicy": "Never"}
+CONTAINER = {"name": "agent", "image": CURL, "imagePullPolicy": "Never", "command": IDLE}
+WORKLOAD = {"containers": [CONTAINER]}
 # How a gateway finds the mock internet, given the Secret `lab`.
 UPSTREAM = {"ca": ["/secrets/lab/root.pem"], "public": network.PUBLIC_RANGES}
 
@@ -105,15 +105,13 @@ class Agent:
     def __init__(self, cluster, namespace, name, **values):
         self.cluster, self.namespace, self.name = cluster, namespace, name
         values = {"kind": "Pod", "pod": WORKLOAD, "envFiles": True, **values}
-        for container in values["pod"]["containers"] + values["pod"].get("initContainers", []):
-            container.update(NEVER_PULL)
         output(install(cluster, AGENT, namespace, name, values))
 
     def get(self):
         return self.cluster.get("pod", self.name, f"--namespace={self.namespace}")
 
     def kubectl(self, *words):
-        return self.cluster.kubectl(*words, f"--namespace={self.namespace}")
+        return self.cluster.kubectl(f"--namespace={self.namespace}", *words)
 
     def started(self):
         done = self.kubectl("wait", "pod", self.name, "--for=condition=Ready", "--timeout=60s")

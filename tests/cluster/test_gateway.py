@@ -4,7 +4,8 @@ import pytest
 
 from harness import TOKEN, output
 from replicas import LENDS
-from tests.cluster.charts import HOME, WORKLOAD, Agent, Gateway, make_namespace, soon, via
+from tests.cluster.charts import GATEWAY, HOME, WORKLOAD, Agent, Gateway
+from tests.cluster.charts import install, make_namespace, soon, via
 
 DATABASE = "db.other.svc.cluster.local"
 POLICIES = {
@@ -13,7 +14,7 @@ POLICIES = {
         "namespaces": ["team", "strict"],
         "policy": {
             "allow": ["b.test", "banned.test", {"host": DATABASE, "private": ["10.96.0.0/16"]}],
-            "detect": {"internal_probe": "quarantine"},
+            "detect": {"internal_probe": "quarantine", "relay": False},
         },
     },
 }
@@ -27,6 +28,7 @@ def gateway(cluster, world):
         make_namespace(cluster, world, name, level)
     yield Gateway(cluster, ["team", "strict"], POLICIES)
     output(cluster.helm("uninstall", "exitgate", f"--namespace={HOME}"))
+    assert cluster.get("networkpolicies", "--namespace=team")["items"], "the pods were let out"
     output(cluster.kubectl("delete", "namespace", *levels, "--timeout=120s"))
 
 
@@ -74,6 +76,15 @@ def test_a_sidecar_hands_everything_on_and_no_secret_enters_its_pod(cluster, pod
     assert holders and captive.get()["metadata"]["uid"] not in holders
     # With no variable to go by, a client finds the bundle in the usual place.
     output(captive.execute("env -i curl -sSf https://a.test"))
+
+
+def test_behind_a_sidecar_the_gateways_refusals_are_explained(pods):
+    captive = pods["captive"]
+    assert "allow: [b.test]" in captive.curl("http://b.test/").stdout
+    assert not captive.reaches("c.test")
+    page = output(captive.curl("http://exitgate.internal/"))
+    assert "KEY" in page and "c.test" in page and "*" not in page
+    assert output(captive.curl("http://a.test/")) == "hello from a.test\n"
 
 
 def test_cluster_names_work_with_five_dots(cluster, pods, origin):
@@ -126,6 +137,23 @@ def test_a_cluster_without_env_files_gets_the_masks_through_a_shell(cluster, gat
     job = Agent(cluster, "strict", "job", kind="Job", pod={"containers": [container]}, **values)
     output(job.kubectl("wait", "job/job", "--for=condition=Complete", "--timeout=60s"))
     assert [one.headers["x-api-key"] for one in origin.requests if one.path == "/shell"] == [TOKEN]
+
+    values["masks"] = ["KYE"]
+    Agent(cluster, "strict", "typo", kind="Job", pod={"containers": [container]}, **values)
+    soon(lambda: "KYE: is no secret" in job.kubectl("logs", "job/typo").stdout)
+
+
+def test_broken_settings_leave_the_running_replicas_alone(cluster, gateway, pods):
+    old = gateway.replicas()
+    broken = {**gateway.values, "gateway": {"wrokers": 3}}
+    output(install(cluster, GATEWAY, HOME, "exitgate", broken))
+    soon(lambda: "mean `workers`" in cluster.kubectl("describe", "pods", "-n", HOME).stdout)
+    for name, address in old.items():
+        assert "lent" in gateway.manage(name, "sandbox", "ls")
+        with cluster.without_container(HOME, name, "gateway"):
+            assert not pods["lent"].reaches("a.test", via(address))
+        soon(lambda: pods["lent"].reaches("a.test", via(address)))
+    gateway.upgrade()
 
 
 def test_a_quarantine_holds_on_both_and_through_an_upgrade(cluster, gateway, pods, origin):

@@ -8,15 +8,15 @@ import yaml
 from harness import TOKEN, output
 from lab import network
 from manual import PROJECT, examples
-from tests.cluster.charts import IDLE, NEVER_PULL, UPSTREAM, Agent, make_namespace, soon
-from tests.cluster.images import CURL
+from tests.cluster.charts import CONTAINER, UPSTREAM, Agent, make_namespace, soon
+from tests.cluster.images import EXITGATE
 
 
 def in_the_lab(text):
-    """The values, with the lab's image and roots."""
-    values = yaml.safe_load(text)
+    """The values, with the lab's images and roots."""
+    values = {**yaml.safe_load(text), "image": EXITGATE}
     for container in values.get("pod", {}).get("containers", []):
-        container.update(NEVER_PULL, image=CURL, command=IDLE)
+        container.update(CONTAINER)
     if "secrets" in values:
         values["secrets"].append("lab")
         values.setdefault("gateway", {})["upstream"] = UPSTREAM

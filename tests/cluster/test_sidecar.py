@@ -4,7 +4,7 @@ import pytest
 
 from harness import TOKEN, output
 from lab import network
-from tests.cluster.charts import UPSTREAM, WORKLOAD, Agent, make_namespace, soon
+from tests.cluster.charts import AGENT, UPSTREAM, WORKLOAD, Agent, install, make_namespace, soon
 from tests.cluster.settings import SERVICES
 
 POLICY = {
@@ -57,3 +57,18 @@ def test_nothing_gets_out_while_the_sidecar_is_down(cluster, pod, origin):
         assert not pod.reaches("a.test") and origin.connections == []
     soon(lambda: pod.reaches("a.test", f'-H "x-api-key: {mask.strip()}"'))
     assert origin.requests[-1].headers["x-api-key"] == TOKEN
+
+
+def test_a_new_policy_takes_a_new_pod_and_never_passes_unnoticed(cluster, pod):
+    def upgrade(name, kind, host):
+        policy, gateway = {"allow": [host]}, {"upstream": UPSTREAM}
+        values = {"mode": "own", "kind": kind, "pod": WORKLOAD, "secrets": ["lab"]}
+        values.update(policy=policy, gateway=gateway)
+        return install(cluster, AGENT, "alone", name, values, "--wait")
+
+    output(upgrade("bare", "Pod", "a.test"))
+    assert "pod updates may not change" in upgrade("bare", "Pod", "b.test").stderr
+    for host in ("a.test", "b.test"):
+        output(upgrade("kept", "Deployment", host))
+        curl = "kubectl exec -n alone deploy/kept -- curl -s https://a.test https://b.test"
+        soon(lambda: cluster.shell(curl).stdout == f"hello from {host}\n")

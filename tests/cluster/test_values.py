@@ -61,6 +61,9 @@ REFUSED = [
     (AGENT, context(capabilities={"drop": ["ALL"], "add": ["NET_RAW"]}), "capabilities"),
     (AGENT, context(capabilities={"drop": ["CHOWN"]}), "capabilities"),
     (AGENT, pod(hostNetwork=True), "hostNetwork"),
+    (AGENT, {"masks": ["KEY"], **container(env=[{"name": "KEY"}])}, "which is a mask"),
+    (AGENT, {"masks": ["A; b"]}, "masks"),
+    (AGENT, pod(hostIPC=True), "hostIPC"),
     (AGENT, pod(hostPID=True), "hostPID"),
     (AGENT, pod(shareProcessNamespace=True), "shareProcessNamespace"),
     (AGENT, container(volumeMounts=[{"name": "exitgate-private"}]), "cannot mount"),
@@ -86,6 +89,17 @@ def test_a_workload_keeps_its_own_user_and_its_init_containers_come_last():
     assert names == ["exitgate-enrol", "exitgate-firewall", "exitgate", "mine"]
     assert spec["containers"][0]["securityContext"]["runAsUser"] == 7
     assert deployment["spec"]["replicas"] == 3
+
+
+def test_a_workloads_own_variables_stay():
+    own = {"JAVA_TOOL_OPTIONS": "-Xmx1g", "PIP_CERT": "/mine"}
+    changes = container(env=[{"name": name, "value": own[name]} for name in own])
+    (deployment,) = objects("Deployment", AGENT, changes)
+    listed = deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+    variables = {one["name"]: one["value"] for one in listed}
+    assert len(variables) == len(listed) and variables["PIP_CERT"] == "/mine"
+    assert variables["JAVA_TOOL_OPTIONS"].endswith("bundle.jks -Xmx1g")
+    assert variables["SSL_CERT_FILE"] == "/exitgate/trust/bundle.pem"
 
 
 def test_from_version_1_35_the_kubelet_sets_the_masks():

@@ -98,9 +98,8 @@ def enrol(gate, fleet):
 
 def test_enrolling_leaves_all_that_a_client_needs(gate, enrol, origin):
     assert enrol()[0] == 0
-    script = """. shared/environment
-        curl -sS -x "$EXITGATE_PROXY" --cacert shared/bundle.pem \
-            -H "x-api-key: $KEY" https://a.test"""
+    script = """set -a; . shared/environment
+        curl -sS --cacert shared/bundle.pem -H "x-api-key: $KEY" https://a.test"""
     output(gate.execute("sh", "-ec", script))
     assert origin.requests[0].headers["x-api-key"] == TOKEN
     files = {path.name: path.read_bytes() for path in (gate.work / "shared").iterdir()}

@@ -11,16 +11,18 @@
 {{- end }}
 {{- end }}
 
-{{- /* The parent decides and inspects, so the sidecar passes everything on as it came. */}}
+{{- /*
+The parent decides and inspects, so the sidecar passes everything on as it came. Only plain HTTP is
+read, so that the parent's refusals reach the workload.
+*/}}
 {{- define "agent.passing-policy" -}}
 allow:
-  - {host: "*:*", protocol: tcp}
   - {host: "localhost:*", protocol: tcp}
-  {{- range list "0.0.0.0/0" "10.0.0.0/8" "100.64.0.0/10" "172.16.0.0/12" "192.168.0.0/16" "[::]/0" "[fc00::]/7" }}
-  - {host: "{{ . }}:*", protocol: tcp}
-  {{- end }}
-  {{- range .Values.services }}
-  - {host: "{{ . }}:*", protocol: tcp}
+  {{- $ranges := list "0.0.0.0/0" "10.0.0.0/8" "100.64.0.0/10" "172.16.0.0/12" "192.168.0.0/16" "[::]/0" "[fc00::]/7" }}
+  {{- range concat (list "*") $ranges .Values.services }}
+  - {host: "{{ . }}:1-79", protocol: tcp}
+  - {host: "{{ . }}:80"}
+  - {host: "{{ . }}:81-65535", protocol: tcp}
   {{- end }}
 {{- end }}
 
@@ -31,7 +33,7 @@ worker_user: 900
 sandboxes:
   agent: {policy: /etc/exitgate/policy.yaml, uid: others}
 {{- if eq .Values.mode "parent" }}
-upstream: {ca: [/exitgate/given/bundle.pem]}
+upstream: {ca: [/exitgate/given/bundle.pem], proxy_explains: true}
 {{- end }}
 {{- end }}
 
@@ -49,6 +51,11 @@ audit: {stdout: true}
 {{- $policy := eq .Values.mode "own" | ternary .Values.policy (include "agent.passing-policy" .) -}}
 gateway.yaml: {{ mergeOverwrite (include "agent.default-settings" . | fromYaml) .Values.gateway $fixed | toJson | toJson }}
 policy.yaml: {{ kindIs "string" $policy | ternary $policy (toYaml $policy) | toJson }}
+{{- end }}
+
+{{- /* Nothing reloads the files, so other contents need another name, and with it another pod. */}}
+{{- define "agent.files-name" -}}
+{{ .Release.Name }}-exitgate-{{ include "agent.files" . | sha256sum | trunc 10 }}
 {{- end }}
 
 {{- /* Takes the root, the user and the capabilities. */}}
@@ -141,7 +148,7 @@ volumes:
   {{- if ne $mode "proxy" }}
   - {name: exitgate-trust, emptyDir: {}}
   - {name: exitgate-private, emptyDir: {}}
-  - {name: exitgate-settings, configMap: {name: {{ .Release.Name }}-exitgate}}
+  - {name: exitgate-settings, configMap: {name: {{ include "agent.files-name" . }}}}
   {{- end }}
   {{- range $number, $name := .Values.secrets }}
   - {name: exitgate-secret-{{ $number }}, secret: {secretName: {{ quote $name }}}}

@@ -38,9 +38,23 @@ seccompProfile: {type: RuntimeDefault}
 {{- $root := index . 0 }}
 {{- $container := index . 1 }}
 {{- $ours := include "agent.equipment" $root | fromYaml }}
-{{- range list "env" "volumeMounts" }}
-  {{- $_ := set $container . (concat (get $ours .) (get $container . | default list)) }}
+{{- $_ := set $container "volumeMounts" (concat $ours.volumeMounts ($container.volumeMounts | default list)) }}
+{{- /* The container's own variables win, but Java needs both. */}}
+{{- $own := dict }}
+{{- range $container.env }}
+  {{- if has .name $root.Values.masks }}{{ fail (printf "%s sets %s, which is a mask" $container.name .name) }}{{ end }}
+  {{- $_ := set $own .name . }}
 {{- end }}
+{{- $added := list }}
+{{- range $ours.env }}
+  {{- $rival := get $own .name }}
+  {{- if not $rival }}
+    {{- $added = append $added . }}
+  {{- else if and (eq .name "JAVA_TOOL_OPTIONS") $rival.value }}
+    {{- $_ := set $rival "value" (print .value " " $rival.value) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set $container "env" (concat $added ($container.env | default list)) }}
 {{- with $ours.command }}
   {{- $needed := "needs a `command`, to get its variables on a cluster without EnvFiles" }}
   {{- $_ := set $container "command" (concat . (required (print $container.name " " $needed) $container.command)) }}
@@ -50,8 +64,8 @@ seccompProfile: {type: RuntimeDefault}
 {{- define "agent.equipment" }}
 {{- $proxied := eq .Values.mode "proxy" }}
 {{- $trust := $proxied | ternary "given" "trust" }}
-{{- $given := concat .Values.masks ($proxied | ternary (list "EXITGATE_PROXY") list) }}
-{{- $proxies := $proxied | ternary (splitList " " "HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy") list }}
+{{- $proxies := splitList " " "EXITGATE_PROXY HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy" }}
+{{- $given := concat .Values.masks ($proxied | ternary $proxies list) }}
 {{- $quoted := semverCompare ">=1.35-0" .Capabilities.KubeVersion.Version }}
 {{- $envFiles := kindIs "bool" .Values.envFiles | ternary .Values.envFiles $quoted }}
 volumeMounts:
@@ -77,14 +91,11 @@ env:
     valueFrom:
       fileKeyRef: {volumeName: exitgate-given, path: environment{{ if not $quoted }}.plain{{ end }}, key: {{ quote . }}}
   {{- end }}
-  {{- range $proxies }}
-  - {name: {{ . }}, value: $(EXITGATE_PROXY)}
-  {{- end }}
 {{- else if $given }}
 command:
   - sh
   - -aec
-  - '. /exitgate/given/environment; {{ range $proxies }}{{ . }}=$EXITGATE_PROXY; {{ end }}exec "$@"'
+  - '. /exitgate/given/environment; {{ range .Values.masks }}: "${ {{- . }}:?is no secret of the policy}"; {{ end }}exec "$@"'
   - sh
 {{- end }}
 {{- end }}

@@ -1,18 +1,16 @@
 {{- include "agent.check" . }}
 {{- $selector := dict "app.kubernetes.io/name" "exitgate-agent" "app.kubernetes.io/instance" .Release.Name }}
 {{- $labels := mergeOverwrite (deepCopy .Values.podLabels) $selector }}
-{{- $annotations := deepCopy .Values.podAnnotations }}
 {{- if ne .Values.mode "own" }}{{ $_ := set $labels "exitgate/policy" .Values.policy }}{{ end }}
 {{- if ne .Values.mode "proxy" }}
-  {{- $_ := set $annotations "exitgate/settings" (include "agent.files" . | sha256sum) }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: {{ .Release.Name }}-exitgate, namespace: {{ quote .Release.Namespace }}}
+metadata: {name: {{ include "agent.files-name" . }}, namespace: {{ quote .Release.Namespace }}}
 data: {{- include "agent.files" . | nindent 2 }}
 ---
 {{- end }}
 
-{{- $metadata := dict "labels" $labels "annotations" $annotations }}
+{{- $metadata := dict "labels" $labels "annotations" .Values.podAnnotations }}
 {{- $name := dict "name" .Release.Name "namespace" .Release.Namespace }}
 {{- $pod := include "agent.pod" . | fromJson }}
 kind: {{ .Values.kind }}

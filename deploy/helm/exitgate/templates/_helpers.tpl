@@ -51,3 +51,8 @@ gateway.yaml: {{ toYaml $settings | toJson }}
 baseline.yaml: {{ include "exitgate.text" . | toJson }}
 {{- end }}
 {{- end }}
+
+{{- /* New settings get a new name, so that broken ones never reach the replicas that are running. */}}
+{{- define "exitgate.files-ending" -}}
+-gateway-{{ include "exitgate.files" . | sha256sum | trunc 10 }}
+{{- end }}

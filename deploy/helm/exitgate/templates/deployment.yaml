@@ -10,9 +10,7 @@ spec:
   template:
     metadata:
       labels: {{- include "exitgate.selector" . | nindent 8 }}
-      annotations:
-        exitgate/settings: {{ include "exitgate.files" . | sha256sum | quote }}
-        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+      annotations: {{ toJson .Values.podAnnotations }}
     spec: {{- mergeOverwrite (include "exitgate.pod" . | fromYaml) .Values.pod | toYaml | nindent 6 }}
 
 {{- define "exitgate.pod" }}
@@ -39,6 +37,7 @@ initContainers:
   - name: watcher
     restartPolicy: Always
     image: {{ quote .Values.image }}
+    terminationMessagePolicy: FallbackToLogsOnError
     command: [/usr/libexec/exitgate/exitgate-kube, watch]
     args:
       - --control=/var/lib/exitgate/control.sock
@@ -62,6 +61,7 @@ initContainers:
 containers:
   - name: gateway
     image: {{ quote .Values.image }}
+    terminationMessagePolicy: FallbackToLogsOnError
     ports: [{name: proxy, containerPort: 3128}, {name: metrics, containerPort: 9464}]
     readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 2}
     livenessProbe: {httpGet: {path: /healthz, port: metrics}, failureThreshold: 6}
@@ -79,7 +79,7 @@ containers:
 
 volumes:
   - {name: state, emptyDir: {}}
-  - {name: settings, configMap: {name: {{ .Release.Name }}-gateway}}
+  - {name: settings, configMap: {name: {{ .Release.Name }}{{ include "exitgate.files-ending" . }}}}
   - name: keys
     secret:
       secretName: {{ .Values.keysSecret | default (print .Release.Name "-keys") | quote }}

@@ -17,10 +17,13 @@ spec:
 {{- range .Values.namespaces }}
 ---
 # It takes every pod, so that leaving the label off frees none. And it opens no DNS, through which
-# data could leave.
+# data could leave. It outlasts the release, since the pods may too.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: {{ $.Release.Name }}.{{ $.Release.Namespace }}, namespace: {{ quote . }}}
+metadata:
+  name: {{ $.Release.Name }}.{{ $.Release.Namespace }}
+  namespace: {{ quote . }}
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   podSelector: {}
   policyTypes: [Egress]

@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "exitgate.metadata" (list . "-gateway") | nindent 2 }}
+metadata: {{- include "exitgate.metadata" (list . (include "exitgate.files-ending" .)) | nindent 2 }}
 data: {{- include "exitgate.files" . | nindent 2 }}
 {{- range list "-quarantine" "-fallbacks" }}
 ---
