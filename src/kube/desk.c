@@ -152,11 +152,12 @@ static struct server_reply answer(void *context, const struct http_message *requ
 void desk_publish(struct desk *desk, json_t *roster, const char *doubt)
 {
     pthread_mutex_lock(&desk->lock);
-    SCOPED_JSON *old = desk->roster;
+    json_t *old = desk->roster;
     desk->roster = json_incref(roster);
     error_set(&desk->doubt, "%s", doubt ? doubt : "");
     desk->published_at = clock_milliseconds();
     pthread_mutex_unlock(&desk->lock);
+    json_decref(old);
 }
 
 bool desk_open(struct desk *desk, const char *mask_key, uint16_t port, struct error *error)
