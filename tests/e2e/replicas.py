@@ -156,8 +156,11 @@ class Pod:
 
     def reaches(self, replica, host):
         with socket.create_connection(("127.0.0.1", replica.port), 10, (self.address, 0)) as link:
-            link.sendall(f"CONNECT {host}:443 HTTP/1.1\r\n\r\n".encode())
-            return link.recv(4096).startswith(b"HTTP/1.1 200")
+            try:
+                link.sendall(f"CONNECT {host}:443 HTTP/1.1\r\n\r\n".encode())
+                return link.recv(4096).startswith(b"HTTP/1.1 200")
+            except ConnectionError:  # its sandbox was removed just then
+                return False
 
     def spend(self, replica, enrolment):
         """What curl makes of a request that carries the mask."""
