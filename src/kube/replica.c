@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "kube/watcher.h"
 
-enum { ADDING_MS = 1000, SETBACK_MS = 10 * 1000 };
+enum { ADDING_MS = 1000, SETBACK_MS = 10 * 1000, STOCK_MS = 30 * 1000 };
 
 static const char *path_of(struct watcher *watcher, const char *name, const char *ending)
 {
@@ -35,6 +35,7 @@ static json_t *list(struct watcher *watcher, const char *path, size_t *count, st
     return names;
 }
 
+/* The count shows most changes that others have made, but not one sandbox in place of another. */
 static bool take_stock(struct watcher *watcher, struct error *error)
 {
     SCOPED_JSON *status = peer_call(&watcher->gateway, "GET", "/v1/status", NULL, error);
@@ -43,16 +44,19 @@ static bool take_stock(struct watcher *watcher, struct error *error)
     json_t *started_at = json_object_get(status, "started_at");
     bool is_same = json_equal(started_at, watcher->started_at);
     size_t count = (size_t)json_integer_value(json_object_get(status, "sandboxes"));
-    if (is_same && count == watcher->sandboxes)
+    if (is_same && count == watcher->sandboxes && clock_milliseconds() < watcher->next_stock)
         return true;
 
     json_t *held = list(watcher, "/v1/sandboxes", &watcher->sandboxes, error);
     if (!held)
         return false;
-    if (is_same)
+    if (is_same) {
         json_object_update_existing(held, watcher->held);
-    else
+    } else {
         json_object_clear(watcher->verdicts);
+        json_object_clear(watcher->setbacks);
+    }
+    watcher->next_stock = clock_milliseconds() + STOCK_MS;
     json_replace(&watcher->held, held);
     json_replace(&watcher->started_at, json_incref(started_at));
     return true;
@@ -185,6 +189,8 @@ static void put_sandbox(struct watcher *watcher, const struct district *district
     if (peer_tell(&watcher->gateway, "PUT", path_of(watcher, name, ""), body, &error)) {
         watcher->sandboxes += watcher->gateway.status == 201;
         json_object_set(watcher->held, name, request);
+    } else if (watcher->gateway.status == 404) { /* it was removed before the answer */
+        watcher->next_stock = 0;
     } else if (district_seconds_left(district)) {
         json_object_set_new(watcher->setbacks,
                             watcher->gateway.status == 409 ? name : member_text(pod, "policy"),

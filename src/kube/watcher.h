@@ -52,6 +52,7 @@ struct watcher {
     /* replica.c */
     json_t *started_at;  /* of the gateway */
     size_t sandboxes;    /* that it should have, whoever added them */
+    int64_t next_stock;  /* when to list them, whatever their number */
     json_t *held;        /* by name: the request that made it, or null if that is not known */
     json_t *quarantined; /* the names of those that are, there */
     json_t *setbacks;    /* by what could not be put in force: {problem, until} */
