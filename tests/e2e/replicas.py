@@ -155,12 +155,13 @@ class Pod:
         return answer
 
     def reaches(self, replica, host):
-        with socket.create_connection(("127.0.0.1", replica.port), 10, (self.address, 0)) as link:
-            try:
+        proxy = "127.0.0.1", replica.port
+        try:
+            with socket.create_connection(proxy, 10, (self.address, 0)) as link:
                 link.sendall(f"CONNECT {host}:443 HTTP/1.1\r\n\r\n".encode())
                 return link.recv(4096).startswith(b"HTTP/1.1 200")
-            except ConnectionError:  # its sandbox was removed just then
-                return False
+        except (ConnectionResetError, BrokenPipeError):  # its sandbox was removed just then
+            return False
 
     def spend(self, replica, enrolment):
         """What curl makes of a request that carries the mask."""
