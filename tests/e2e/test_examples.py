@@ -194,6 +194,8 @@ def test_the_record_and_the_report(gate, terminal):
 def test_the_chain(gate, terminal):
     [transcript] = examples("docs/chain.md", language="console")
     relay = start(gate, "connect", "allow: [example.org]")
+    refuse(relay, 1, "first")
+    assert gate.recorded(host="first000000.test")["sig"]
     refuse(relay, 20)
     relay.stop()
     lines = gate.record.read_bytes().splitlines()
