@@ -92,6 +92,12 @@ class Origin:
         self.front = authority.server_context(network.ORIGIN_V4, network.PRIVATE_V4, "localhost")
         self.front.sni_callback = self._choose_certificate
         self.servers = [Server(net.bind(port), self.serve) for port in (80, 443, 8080, 8443)]
+        self.era = 0
+        self.reset()
+
+    def start_afresh(self) -> None:
+        """Like reset(), but what still waits on earlier connections is never heard."""
+        self.era += 1
         self.reset()
 
     def reset(self) -> None:
@@ -111,11 +117,11 @@ class Origin:
 
     def serve(self, peer: socket.socket) -> None:
         """Speaks TLS or plain HTTP, whichever the client begins."""
-        address = local_address(peer)
+        address, era = local_address(peer), self.era
         if peer.recv(1, socket.MSG_PEEK) == b"\x16":
             peer = self.front.wrap_socket(peer, server_side=True)
         with peer, peer.makefile("rb") as reader:
-            while head := read_head(reader):
+            while (head := read_head(reader)) and era == self.era:
                 request = Request(head, address, peer, reader)
                 self.requests.append(request)
                 prefixes = [prefix for prefix in self.handlers if request.path.startswith(prefix)]

@@ -114,7 +114,7 @@ def user():
 
 @pytest.fixture
 def gate(base, world, user):
-    world.origin.reset()
+    world.origin.start_afresh()
     world.resolver.reset()
     harness = Harness(base, world, user)
     yield harness

@@ -89,7 +89,9 @@ class Harness:
 
     def command(self, *words):
         if self.becomes_nobody:
-            subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.home], check=True)
+            # It fails if a running gateway removes a file meanwhile.
+            chown = ["chown", "-hR", f"{NOBODY}:{NOBODY}", self.home]
+            eventually(lambda: subprocess.run(chown).returncode == 0)
         return [*self.prefix, *map(str, words)]
 
     def execute(self, *words, timeout=60, **options):

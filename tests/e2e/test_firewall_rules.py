@@ -297,8 +297,11 @@ def test_the_rules_come_back_and_other_tables_are_left_alone(host):
     ):
         nft(damage)
         driver.awaits("repair ok")
+        # The news of one change can come in pieces, each of which is answered with a repair.
+        driver.commit()
         assert ruleset() == rules
         assert box.ask(ORIGIN, 80) == f"gateway 4000 {ORIGIN}"
+        driver.events.clear()
 
     nft("add table inet other; add chain inet other kept")
     other = nft("list table inet other")

@@ -14,7 +14,7 @@ def test_a_request_has_the_documented_fields_and_no_credentials(gate, gateway, v
     with gateway("allow:\n- {host: a.test, inspect: true}").https("a.test") as client:
         target = f"/p?page=2&access_token=abc&x={TOKEN}"
         client.request("POST", target, {"Cookie": "hidden-header"}, b"hidden-body")
-    record = gate.recorded(type="request")
+        record = gate.recorded(type="request")
     assert datetime.datetime.strptime(record.pop("time"), "%Y-%m-%dT%H:%M:%S.%fZ")
     assert all(record.pop(key) for key in ("seq", "conn", "client", "policy", "sandbox"))
     assert record.pop("chain") and record.pop("key") and record.pop("sig")
