@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -56,6 +57,15 @@ def remove_cgroup(cgroup):
         os.rmdir(folder)
 
 
+def remove_legacy_cgroup():
+    """Where systemd's old hierarchy exists too, nspawn makes a group there and leaves it."""
+    for own in re.findall(r"name=systemd:(.*)", Path("/proc/self/cgroup").read_text()):
+        payload = Path(f"/sys/fs/cgroup/systemd{own}/payload")
+        if payload.exists() and payload.stat().st_uid == FIRST_UID:
+            for folder, _, _ in os.walk(payload, topdown=False):
+                os.rmdir(folder)
+
+
 def make_root(root, world):
     """All but /usr, which is this machine's. The mock internet's CA is the system's only root."""
     for name, text in SKELETON.items():
@@ -85,6 +95,7 @@ def boot(folder, world, source):
         --bind-ro=/etc/alternatives systemd.unit=basic.target""".split()
     with contextlib.ExitStack() as stack:
         cgroup = make_cgroup()
+        stack.callback(remove_legacy_cgroup)
         stack.callback(remove_cgroup, cgroup)
         process = subprocess.Popen(
             ["sh", "-ec", BOOT, "boot", cgroup, *nspawn],
