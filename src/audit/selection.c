@@ -1,17 +1,9 @@
 #include "audit/selection.h"
 
-static bool is_listed(const text_list *list, struct slice text)
-{
-    VECTOR_EACH (item, list)
-        if (slice_is(text, *item))
-            return true;
-    return false;
-}
-
 static bool has_finding(const struct selection *selection, const struct entry *entry)
 {
     VECTOR_EACH (finding, &entry->findings)
-        if (is_listed(&selection->findings, *finding))
+        if (text_list_has(&selection->findings, *finding))
             return true;
     return false;
 }
@@ -39,7 +31,7 @@ static bool is_in_time(const struct selection *selection, const struct entry *en
 
 bool selection_takes_sandbox(const struct selection *selection, struct slice name)
 {
-    return !selection->sandboxes.count || is_listed(&selection->sandboxes, name);
+    return !selection->sandboxes.count || text_list_has(&selection->sandboxes, name);
 }
 
 bool selection_takes(const struct selection *selection, const struct entry *entry)

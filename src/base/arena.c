@@ -100,3 +100,17 @@ void arena_free(struct arena *arena)
         free(block);
     }
 }
+
+bool text_list_has(const text_list *list, struct slice text)
+{
+    VECTOR_EACH (item, list)
+        if (slice_is(text, *item))
+            return true;
+    return false;
+}
+
+void text_list_add_once(struct arena *arena, text_list *list, const char *text)
+{
+    if (!text_list_has(list, slice_of(text)))
+        *VECTOR_ADD(arena, list) = text;
+}

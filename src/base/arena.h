@@ -45,6 +45,10 @@ void arena_adopt(struct arena *arena, struct arena *other);
 
 void arena_free(struct arena *arena);
 
+bool text_list_has(const text_list *list, struct slice text);
+/* The text is not copied. */
+void text_list_add_once(struct arena *arena, text_list *list, const char *text);
+
 /* For VECTOR_ADD. */
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_size)
     __attribute__((returns_nonnull));

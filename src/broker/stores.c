@@ -87,12 +87,8 @@ static void add_java_home(struct arena *arena, text_list *paths, const char *hom
     const char *store = path_real(arena, arena_printf(arena, "%s/lib/security/cacerts", home));
     if (!store) /* Java 8 */
         store = path_real(arena, arena_printf(arena, "%s/jre/lib/security/cacerts", home));
-    if (!store)
-        return;
-    VECTOR_EACH (path, paths)
-        if (strcmp(*path, store) == 0)
-            return;
-    *VECTOR_ADD(arena, paths) = store;
+    if (store)
+        text_list_add_once(arena, paths, store);
 }
 
 static const char *java_on_path(struct arena *arena)

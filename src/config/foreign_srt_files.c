@@ -62,10 +62,7 @@ void srt_add_writable(struct srt *srt, const char *text, const struct place *pla
         return;
     }
     srt->limits_writes &= strcmp(real, "/") != 0;
-    VECTOR_EACH (other, &draft->write)
-        if (strcmp(*other, path) == 0)
-            return;
-    *VECTOR_ADD(draft->arena, &draft->write) = path;
+    text_list_add_once(draft->arena, &draft->write, path);
 }
 
 static bool read_writable(void *target, const struct node *value, struct error *error)

@@ -108,9 +108,8 @@ static bool read_variable(void *target, const struct node *entry, struct error *
     const char *name = foreign_get(entry, "name")->text;
     if (!is_variable_name(slice_of(name)) || strlen(name) > NAME_LIMIT)
         return FAIL_AT(error, &entry->place, "expected the `name` of a variable");
-    VECTOR_EACH (other, &credentials->names)
-        if (strcmp(*other, name) == 0)
-            return FAIL_AT(error, &entry->place, "%s is listed twice", name);
+    if (text_list_has(&credentials->names, slice_of(name)))
+        return FAIL_AT(error, &entry->place, "%s is listed twice", name);
     *VECTOR_ADD(draft->arena, &credentials->names) = name;
     /* sandbox-runtime skips a variable that is not set, where a secret would stop the start. */
     if (draft->runs_now && !getenv(name))

@@ -89,7 +89,7 @@ bool parent_adopt_environment(struct arena *arena, struct parent_config *parent,
 
 bool parent_carries(const struct parent_config *parent, const struct host *host, uint16_t port)
 {
-    if (strcmp(host->text, GATEWAY_OWN_NAME) == 0)
+    if (host_is_gateway(host))
         return parent->port && parent->explains;
     if (!parent->port || host_names_loopback(host) ||
         (host->is_address && address_is_loopback(&host->address)))

@@ -83,7 +83,7 @@ static const char *parse_name(struct arena *arena, struct slice text, struct pat
         strpbrk(host.text, "0123456789"))
         return "wildcards match names only; write addresses as a range, such as 10.0.0.0/8";
 
-    if (strcmp(host.text, GATEWAY_OWN_NAME) == 0)
+    if (host_is_gateway(&host))
         return "the gateway answers this name itself, unless the policy says `explain: false`";
 
     pattern->kind = wildcard ? PATTERN_WILDCARD : PATTERN_NAME;

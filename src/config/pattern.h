@@ -10,6 +10,11 @@
 /* Where the gateway tells a sandbox about its own rules. */
 #define GATEWAY_OWN_NAME "exitgate.internal"
 
+static inline bool host_is_gateway(const struct host *host)
+{
+    return strcmp(host->text, GATEWAY_OWN_NAME) == 0;
+}
+
 struct ports {
     uint16_t low, high;
     bool ends_only; /* `low` and `high`, and nothing between them */

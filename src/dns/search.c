@@ -37,14 +37,6 @@ static bool is_service(const text_list *search, const struct host *host)
            is_within(host_name(host), search->items[1]);
 }
 
-static bool is_suffix(const text_list *search, struct slice name)
-{
-    VECTOR_EACH (suffix, search)
-        if (slice_is(name, *suffix))
-            return true;
-    return false;
-}
-
 /*
  * The origin hears the short name, so the sandbox must not be free to choose it: where DNS has a
  * wildcard, example.net.corp.example would front for example.net. A cluster's DNS has none. But its
@@ -61,7 +53,7 @@ bool search_means(const struct view *view, const struct host *said, const struct
         !slice_drop_prefix(&rest, ".") || judge(view, said, port).reason == REASON_DENIED)
         return false;
     return is_service(search, host) ||
-           (is_suffix(search, rest) && is_spelled_out(view, host, port));
+           (text_list_has(search, rest) && is_spelled_out(view, host, port));
 }
 
 struct host search_complete(struct view *view, const struct host *said,

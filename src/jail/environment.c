@@ -119,9 +119,8 @@ enum inheritance environment_judge(const struct policy *policy, struct slice nam
     VECTOR_EACH (secret, &policy->secrets)
         if (slice_is(name, secret->name))
             return WITHHOLD;
-    VECTOR_EACH (variable, &policy->run.secret_variables)
-        if (slice_is(name, *variable))
-            return WITHHOLD;
+    if (text_list_has(&policy->run.secret_variables, name))
+        return WITHHOLD;
     if (is_proxy_setting(name))
         return WITHHOLD;
     VECTOR_EACH (kept, &policy->run.keep_env)

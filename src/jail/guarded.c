@@ -163,7 +163,7 @@ const char *hidden_safe_search_path(struct arena *arena, const struct hidden *hi
     for (struct slice rest = slice_of(getenv("PATH")), entry; slice_next(&rest, ':', &entry);) {
         const char *folder = arena_text(arena, entry), *real = path_real(arena, folder);
         if (may_be_guarded(arena, folder) ||
-            (real && folder[0] == '/' && hidden_has(&hidden->guarded, real)))
+            (real && folder[0] == '/' && text_list_has(&hidden->guarded, slice_of(real))))
             buffer_printf(&safe, "%s%s", buffer_size(&safe) ? ":" : "", folder);
     }
     return buffer_size(&safe) ? arena_text(arena, buffer_slice(&safe)) : "/usr/bin:/bin";

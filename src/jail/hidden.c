@@ -94,18 +94,10 @@ static const char *const SOCKET_VARIABLES[] = {
     "VSCODE_GIT_IPC_HANDLE",
 };
 
-bool hidden_has(const text_list *list, const char *path)
-{
-    VECTOR_EACH (listed, list)
-        if (strcmp(*listed, path) == 0)
-            return true;
-    return false;
-}
-
 void hidden_add(struct arena *arena, text_list *list, const char *path)
 {
-    if (path && !hidden_has(list, path))
-        *VECTOR_ADD(arena, list) = path;
+    if (path)
+        text_list_add_once(arena, list, path);
 }
 
 static bool is_exposed(const struct hidden *hidden, const char *real)
@@ -120,7 +112,7 @@ static bool is_exposed(const struct hidden *hidden, const char *real)
 static bool cover_by_default(struct arena *arena, struct hidden *hidden, const char *path)
 {
     const char *real = path_real(arena, path);
-    if (!real || hidden_has(&hidden->covered, real) || is_exposed(hidden, real))
+    if (!real || text_list_has(&hidden->covered, slice_of(real)) || is_exposed(hidden, real))
         return false;
     *VECTOR_ADD(arena, &hidden->covered) = real;
     return true;
@@ -201,7 +193,7 @@ static void seal(struct arena *arena, struct hidden *hidden, const char *path)
     } else {
         hidden_add(arena, &hidden->sealed, real);
     }
-    if (!is_working_folder(arena, folder) && hidden_has(&hidden->followed, path))
+    if (!is_working_folder(arena, folder) && text_list_has(&hidden->followed, slice_of(path)))
         hidden_add(arena, &hidden->sealed, arena_printf(arena, "%s/%s", folder, path_name(path)));
 }
 

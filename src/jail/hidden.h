@@ -56,4 +56,3 @@ void hidden_check_repositories(const struct hidden *hidden, bool is_last);
 
 /* Adds what is not NULL and not there yet. */
 void hidden_add(struct arena *arena, text_list *list, const char *path);
-bool hidden_has(const text_list *list, const char *path);

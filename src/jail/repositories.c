@@ -96,7 +96,7 @@ static void remove_if_new(struct arena *arena, const struct hidden *hidden, cons
     if (lstat(path, &status) != 0)
         return;
     const char *real = path_real(arena, path);
-    if (real && hidden_has(&hidden->guarded, real) && !S_ISLNK(status.st_mode))
+    if (real && text_list_has(&hidden->guarded, slice_of(real)) && !S_ISLNK(status.st_mode))
         return;
     if (remove(path) == 0)
         say("warning: the command made %s, which gives git other hooks and settings; it is removed",

@@ -80,9 +80,8 @@ static bool read_namespaces(const char *list, struct arena *arena, text_list *na
         const char *name = arena_text(arena, item);
         if (!*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-")])
             return FAIL(error, "`%s` is not a namespace's name", name);
-        VECTOR_EACH (other, namespaces)
-            if (strcmp(*other, name) == 0)
-                return FAIL(error, "the namespace %s is given twice", name);
+        if (text_list_has(namespaces, item))
+            return FAIL(error, "the namespace %s is given twice", name);
         *VECTOR_ADD(arena, namespaces) = name;
     }
     return true;

@@ -43,10 +43,7 @@ static void append(struct arena *arena, clause_list *all, const clause_list *mor
 
 static bool carries(const struct inquiry *inquiry, const char *secret)
 {
-    VECTOR_EACH (name, &inquiry->record.secrets)
-        if (strcmp(*name, secret) == 0)
-            return true;
-    return false;
+    return text_list_has(&inquiry->record.secrets, slice_of(secret));
 }
 
 static bool is_write(const struct inquiry *inquiry)

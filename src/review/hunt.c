@@ -45,14 +45,6 @@ static const char *field_of(struct arena *arena, const char *key, struct slice v
     return arena_text(arena, buffer_slice(&field));
 }
 
-static void add_once(struct arena *arena, text_list *list, const char *text)
-{
-    VECTOR_EACH (listed, list)
-        if (strcmp(*listed, text) == 0)
-            return;
-    *VECTOR_ADD(arena, list) = text;
-}
-
 /* What to try, once the plainest request has failed */
 
 static void gather_values(struct hunt *hunt, const char *key)
@@ -65,7 +57,7 @@ static void gather_values(struct hunt *hunt, const char *key)
     witness_find_texts(hunt->arena, &globs, &values);
     *VECTOR_ADD(hunt->arena, &values) = SLICE("");
     VECTOR_EACH (value, &values)
-        add_once(hunt->arena, &hunt->queries, field_of(hunt->arena, key, *value));
+        text_list_add_once(hunt->arena, &hunt->queries, field_of(hunt->arena, key, *value));
 }
 
 static void gather_queries(struct hunt *hunt)
@@ -73,17 +65,18 @@ static void gather_queries(struct hunt *hunt)
     text_list keys = {0}, *queries = &hunt->queries;
     VECTOR_EACH (clause, &hunt->clauses)
         VECTOR_EACH (field, &clause->query)
-            add_once(hunt->arena, &keys, field->key);
-    add_once(hunt->arena, queries, "");
+            text_list_add_once(hunt->arena, &keys, field->key);
+    text_list_add_once(hunt->arena, queries, "");
     VECTOR_EACH (key, &keys)
         gather_values(hunt, *key);
     size_t fields = queries->count < PAIRED_FIELDS ? queries->count : PAIRED_FIELDS;
-    add_once(hunt->arena, queries, "example=1");
-    add_once(hunt->arena, queries, "action=delete&id=1");
+    text_list_add_once(hunt->arena, queries, "example=1");
+    text_list_add_once(hunt->arena, queries, "action=delete&id=1");
     for (size_t i = 1; i < fields; i++)
         for (size_t j = i + 1; j < fields; j++)
-            add_once(hunt->arena, queries,
-                     arena_printf(hunt->arena, "%s&%s", queries->items[i], queries->items[j]));
+            text_list_add_once(
+                hunt->arena, queries,
+                arena_printf(hunt->arena, "%s&%s", queries->items[i], queries->items[j]));
 }
 
 static void gather(struct hunt *hunt)
@@ -94,19 +87,19 @@ static void gather(struct hunt *hunt)
     token_patterns patterns = {0};
     slice_list ref_globs = {0}, refs = {0};
     for (size_t i = 0; i < COUNT_OF(METHODS); i++)
-        add_once(arena, &hunt->methods, METHODS[i]);
+        text_list_add_once(arena, &hunt->methods, METHODS[i]);
     *VECTOR_ADD(arena, &ref_globs) = SLICE("refs/heads/*");
     VECTOR_EACH (clause, &hunt->clauses) {
         *VECTOR_ADD(arena, &patterns) = clause->path->literal;
         if (clause->method.size)
-            add_once(arena, &hunt->methods, arena_text(arena, clause->method));
+            text_list_add_once(arena, &hunt->methods, arena_text(arena, clause->method));
         if (clause->ref)
             *VECTOR_ADD(arena, &ref_globs) = slice_of(clause->ref);
     }
     VECTOR_EACH (clause, &hunt->clauses)
         VECTOR_EACH (endpoint, &clause->graphql)
             *VECTOR_ADD(arena, &patterns) = endpoint->path.literal;
-    add_once(arena, &hunt->methods, "EXAMPLE");
+    text_list_add_once(arena, &hunt->methods, "EXAMPLE");
     witness_find(arena, &patterns, &hunt->paths);
 
     *VECTOR_ADD(arena, &ref_globs) = SLICE("refs/heads/main");

@@ -37,9 +37,8 @@ void suggest_free(struct suggestion *suggestion)
 /* Returns false if the list is full. */
 static bool add_once(struct arena *arena, text_list *list, struct slice text, size_t limit)
 {
-    VECTOR_EACH (listed, list)
-        if (slice_is(text, *listed))
-            return true;
+    if (text_list_has(list, text))
+        return true;
     if (list->count >= limit)
         return false;
     *VECTOR_ADD(arena, list) = arena_text(arena, text);

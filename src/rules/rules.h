@@ -94,11 +94,6 @@ const char *pattern_domain(const struct pattern *pattern);
 /* The addresses that a name has without a look-up, or NULL. */
 const address_list *rules_fixed_addresses(const struct rules *rules, const struct host *host);
 
-static inline bool host_is_gateway(const struct host *host)
-{
-    return strcmp(host->text, GATEWAY_OWN_NAME) == 0;
-}
-
 /* A filtering resolver answers 0.0.0.0 for a name that it blocks, which is not the sandbox's doing.
  */
 static inline bool query_is_sinkholed(const struct query *query)
