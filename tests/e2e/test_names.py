@@ -1,5 +1,6 @@
 """The target, the issued address, the TLS server name and the Host are one name."""
 
+import contextlib
 import socket
 import ssl
 import time
@@ -214,3 +215,27 @@ def test_a_search_suffix_fronts_for_no_other_name(gate, gateway, rules, suffixes
         with relay.http("b.test.svc.test") as client:
             assert client.get(Host=said).status == status
     assert gate.recorded(verdict="deny")["reason"] in ("name_mismatch", "hosts_trick")
+
+
+@both_modes
+@pytest.mark.parametrize("denied, passes", [("other.test", True), ("db.x", False)])
+def test_a_denied_short_name_is_no_server_name(gate, gateway, origin, inspect, denied, passes):
+    gate.settings["upstream"]["search"] = KUBELETS
+    relay = gateway(f"{{allow: ['*.svc.test'], deny: [{denied}], inspect: {inspect}}}")
+    context = relay.context()
+    context.check_hostname = False
+    with contextlib.suppress(OSError):
+        tls = context.wrap_socket(relay.connect("db.x.svc.test", 443), server_hostname="db.x")
+        with Client(tls, "db.x", 443, 443) as client:
+            client.get()
+    assert bool(origin.requests) == passes
+    assert gate.recorded(verdict="allow" if passes else "deny")
+
+
+@pytest.mark.parametrize("denied, status", [("other.test", 200), ("db.x", 403)])
+def test_a_denied_short_name_is_no_authority_in_http2(gate, gateway, denied, status):
+    gate.settings["upstream"]["search"] = KUBELETS
+    relay = gateway(f"{{allow: ['*.svc.test'], deny: [{denied}], inspect: all}}")
+    with relay.http2("db.x.svc.test") as client:
+        assert client.open(headers={":authority": "db.x"}).response().status == status
+        assert client.get().status == 200
